@@ -1,0 +1,83 @@
+"""A parameter is declared once, as a dataclass field. Its check, its command-line option and its help follow."""
+
+import dataclasses
+import functools
+import numbers
+import os
+import typing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fdsl_gen.errors import UsageError
+
+_ACCEPTED: dict[Any, tuple[Any, str]] = {
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a number"),
+    bool: (bool, "True or False"),
+    str: (str, "text"),
+    Path: ((str, os.PathLike), "a path"),
+}
+
+
+class Option(NamedTuple):
+    name: str
+    kind: Any
+    default: Any
+    help: str
+    low: float | None
+    high: float | None
+    choices: tuple[str, ...]
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def limits(self) -> str:
+        return ", ".join(self.choices) if self.low is None else f"{self.low:,} to {self.high:,}"
+
+    def checked(self, value: Any) -> Any:
+        """The value as a plain instance of its type, so that equal settings make equal recipes."""
+        if value is None and self.default is None:
+            return None
+        accepted, wanted = _ACCEPTED[self.kind]
+        if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
+            raise UsageError(f"{self.name} must be {wanted}, not {value!r}")
+        if self.low is not None and not self.low <= value <= self.high:
+            raise UsageError(f"{self.name} must be from {self.limits}, not {value}")
+        if self.choices and value not in self.choices:
+            raise UsageError(f"{self.name} must be one of {self.limits}, not {value!r}")
+        return self.kind(value)
+
+
+def option(
+    default: Any, help: str, low: float | None = None, high: float | None = None, choices: tuple[str, ...] = ()
+) -> Any:
+    """A dataclass field that users can set. A subclass may give it a new default by plain assignment."""
+    return dataclasses.field(default=default, metadata={"option": (help, low, high, choices)})
+
+
+@functools.cache
+def options_of(cls: type) -> tuple[Option, ...]:
+    """The fields of a dataclass that were declared with `option`, in it or in a parent."""
+    declared = {}
+    for parent in reversed(cls.__mro__):
+        for field in vars(parent).get("__dataclass_fields__", {}).values():
+            if "option" in field.metadata:
+                declared[field.name] = ((*typing.get_args(field.type), field.type)[0], field.metadata["option"])
+    return tuple(
+        Option(field.name, _by_name(declared[field.name][0]), field.default, *declared[field.name][1])
+        for field in dataclasses.fields(cls)
+        if field.name in declared
+    )
+
+
+def check_options(settings: object) -> None:
+    """Check and normalise the options of a frozen dataclass, from its `__post_init__`."""
+    for spec in options_of(type(settings)):  # type: ignore[arg-type]
+        object.__setattr__(settings, spec.name, spec.checked(getattr(settings, spec.name)))
+
+
+def _by_name(kind: Any) -> Any:
+    """Annotations are text under `from __future__ import annotations`."""
+    return {known.__name__: known for known in _ACCEPTED}[kind.split()[0]] if isinstance(kind, str) else kind

@@ -1,0 +1,123 @@
+"""Sixteen float32 values as one Numba value, for loops that the compiler won't vectorise by itself.
+
+LLVM maps the lanes to whatever registers the CPU has. Only correctly rounded IEEE operations are offered, so the
+results don't depend on that. Indices are flat positions in C-contiguous arrays; `NUMBA_BOUNDSCHECK=1` checks them.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+RAMP = np.arange(LANES, dtype=np.float32)
+BLOCK = 64  # bytes that `copy_block` moves
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(ir.IntType(32), LANES)
+_BYTES = ir.VectorType(ir.IntType(8), LANES)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_lanes = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    """Lanes as they are, or a scalar in every lane."""
+    if kind == _lanes:
+        return value
+    first = builder.insert_element(_FLOATS(None), context.cast(builder, value, kind, types.float32), ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTS(None))
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, target: Any, items: int) -> Any:
+    view = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for end in (index, builder.add(index, index.type(items - 1))):
+            cgutils.do_boundscheck(context, builder, end, view.nitems)
+    return builder.bitcast(builder.gep(view.data, [index]), target.as_pointer())
+
+
+def _lanewise(emit: Callable[..., Any]) -> Any:
+    """An intrinsic that takes any mix of lanes and scalars, and returns lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[0])
+        return emit(builder, *(_spread(context, builder, *p) for p in zip(values, signature.args[0], strict=True)))
+
+    return intrinsic(lambda typing, *args: (_lanes(types.StarArgTuple.from_types(args)), generate))
+
+
+def _overload(operation: Any, instruction: str) -> None:
+    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    overload(operation, jit_options={"forceinline": True})(
+        lambda a, b: (lambda a, b: apply(a, b)) if _lanes in (a, b) else None
+    )
+
+
+def _sqrt(builder: Any, a: Any) -> Any:
+    signature = ir.FunctionType(_FLOATS, [_FLOATS])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.sqrt.v{LANES}f32"), [a])
+
+
+_overload(operator.add, "fadd")
+_overload(operator.sub, "fsub")
+_overload(operator.mul, "fmul")
+splat = _lanewise(lambda builder, a: a)
+sqrt = _lanewise(_sqrt)
+where_less = _lanewise(lambda builder, a, b, yes, no: builder.select(builder.fcmp_ordered("<", a, b), yes, no))
+lesser = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))  # b if a is NaN
+greater = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))  # b if a is NaN
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The sixteen float32 values from `index` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, args[0], args[1], _FLOATS, LANES), align=4)
+
+    return (_lanes(array, types.intp), generate) if array.dtype == types.float32 and array.layout == "C" else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Write the lanes from `index` on. A uint8 array takes their whole parts, which must lie in 0..255."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        value = args[2] if array.dtype == types.float32 else builder.trunc(builder.fptosi(args[2], _INTS), _BYTES)
+        builder.store(value, _pointer(context, builder, array, args[0], args[1], value.type, LANES), align=1)
+
+    fits = array.dtype in (types.float32, types.uint8) and array.layout == "C"
+    return (types.void(array, types.intp, _lanes), generate) if fits else None
+
+
+@intrinsic
+def copy_block(typing: Any, target: Any, to: Any, source: Any, start: Any) -> Any:
+    """Copy `BLOCK` bytes with no loop and no branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        items = [BLOCK * 8 // array.dtype.bitwidth for array in (target, source)]
+        block = builder.load(_pointer(context, builder, source, args[2], args[3], _INTS, items[1]), align=1)
+        builder.store(block, _pointer(context, builder, target, args[0], args[1], _INTS, items[0]), align=1)
+
+    return types.void(target, types.intp, source, types.intp), generate
+
+
+@intrinsic
+def load_word(typing: Any, array: Any, index: Any) -> Any:
+    """The eight bytes from `index` on in a uint8 array, as one int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, args[0], args[1], ir.IntType(64), 8), align=1)
+
+    return types.int64(array, types.intp), generate

@@ -1,0 +1,215 @@
+"""Paints a tiling of one shape in columns: odd columns are mirrored, and half a tile lower.
+
+The picture repeats every `height` rows, except for its colours. So the shapes are worked out once, for one band of
+that height, as runs of pixels and a shade. Each band of the image is then block copies and one multiplication.
+"""
+
+import math
+
+import numpy as np
+
+from fdsl_gen.raster import pen
+from fdsl_gen.raster.fills import add_area
+from fdsl_gen.raster.jit import inner, kernel
+from fdsl_gen.raster.random import subkey
+from fdsl_gen.raster.simd import BLOCK, LANES, copy_block, load, store
+
+MARGIN = 3  # columns and rows of tiles beyond the frame that can reach into it
+RUN = BLOCK // 3  # pixels that one block copy paints
+WHOLE = 4096  # a whole pixel's area, in the units that borders are blended in
+
+
+@inner
+def colour(key: int, column: int, row: int) -> int:
+    """A tile's colour, as 0xBBGGRR."""
+    return subkey(subkey(key, column), row) & 0xFFFFFF
+
+
+@kernel
+def paint(
+    rings: np.ndarray, pitches: np.ndarray, height: int, outline: float, keys: np.ndarray, out: np.ndarray
+) -> None:
+    """Paint `out[i]` with copies of `rings[i]`, in columns `pitches[i]` apart. Lengths are in pixels.
+
+    A ring is closed, runs clockwise on screen around its tile's centre, and shares its second half with the first
+    halves of its neighbours. Tile (0, 0) is centred on the top left corner.
+    """
+    size = out.shape[1]
+    bands = -(-size // height)
+    rows = bands + 2 * MARGIN  # a tile's slot is (column + MARGIN) * rows + row + MARGIN
+    steps = np.zeros((height, size + 1), np.int32)
+    runs = np.empty((height * size + 1, 2), np.int32)
+    field = pen.new_field(1, height, size)
+    line = np.empty(field.shape[2], np.uint8)
+    shade = np.empty((height, size * 3), np.uint8)
+    canvas = np.empty(height * size * 3 + BLOCK, np.uint8)
+    for i in range(len(out)):
+        ring, pitch = rings[i], pitches[i]
+        columns = int(size / pitch) + 2 * MARGIN + 1
+        swatches = np.empty(((columns + 1) * rows, BLOCK // 8), np.int64)
+        _mix(keys[i], rows, swatches)
+        _trace(ring, pitch, columns, rows, outline, steps, field)
+        count = _collect_runs(steps, columns * rows - 1, runs)
+        _shade(field, outline, line, shade)
+        # An outline of a pixel or more hides one of the two tiles in each border pixel, so nothing needs blending.
+        pixels, shares = _border_shares(ring, pitch, columns if outline < 1 else 0, rows, height, size)
+        for band in range(bands):
+            for r in range(count):  # a copy overshoots its run, and the next one paints over that
+                copy_block(canvas, runs[np.uint64(r), 0], swatches, (runs[np.uint64(r), 1] + band) * (BLOCK // 8))
+            if outline < 1:
+                _blend(pixels, shares, swatches[band:], canvas)
+            _darken(canvas, shade.ravel(), out[i, band * height : (band + 1) * height].ravel())
+
+
+@inner
+def _mix(key: int, rows: int, swatches: np.ndarray) -> None:
+    """Fill each tile's block with its colour, over and over."""
+    for column in range(len(swatches) // rows):
+        for row in range(rows):
+            c = colour(key, column - MARGIN, row - MARGIN)
+            words = (c | c << 24 | c << 48, c >> 16 | c << 8 | c << 32 | c << 56, c >> 8 | c << 16 | c << 40)
+            for w in range(BLOCK // 8):
+                swatches[column * rows + row, w] = words[w % 3]
+
+
+@inner
+def _place(point: complex, column: int, pitch: float, height: int) -> complex:
+    odd = column & 1
+    return complex(column * pitch + (1 - 2 * odd) * point.real, odd * height / 2 + point.imag)
+
+
+@inner
+def _bounds(ring: np.ndarray) -> tuple[float, float]:
+    """How far a tile reaches from its centre, across and down."""
+    across = down = 0.0
+    for point in ring:
+        across, down = max(across, abs(point.real)), max(down, abs(point.imag))
+    return across, down
+
+
+@inner
+def _trace(
+    ring: np.ndarray, pitch: float, columns: int, rows: int, outline: float, steps: np.ndarray, field: np.ndarray
+) -> None:
+    """Walk one tile of each column, noting in `steps` where its slot starts and ends, and in `field` its outline."""
+    height, size = steps.shape[0], steps.shape[1] - 1
+    reach = outline / 2 + 0.5
+    across = _bounds(ring)[0] + reach
+    for column in range(-MARGIN, columns - MARGIN):
+        if not -across < column * pitch < size + across:
+            continue
+        for s in range(len(ring) - 1):
+            p, q = _place(ring[s], column, pitch, height), _place(ring[s + 1], column, pitch, height)
+            low, high = min(p.imag, q.imag), max(p.imag, q.imag)
+            sign = 1 if (q.imag < p.imag) != (column & 1) else -1
+            slope = (q.real - p.real) / (q.imag - p.imag)
+            for y in range(math.ceil(low - 0.5), math.ceil(high - 0.5)):
+                x = min(max(math.ceil(p.real + (y + 0.5 - p.imag) * slope - 0.5), 0), size)
+                band = math.floor((y + 0.5) * (1 / height))
+                steps[np.uint64(y - band * height), np.uint64(x)] += sign * ((column + MARGIN) * rows + MARGIN - band)
+            if outline > 0 and s < len(ring) // 2:
+                for band in range(math.floor((low - reach) / height), math.floor((high + reach) / height) + 1):
+                    shift = complex(0, band * height)
+                    pen.approach(field, p - shift, q - shift, reach, (0.5 + 0.5j,))
+
+
+@inner
+def _collect_runs(steps: np.ndarray, last_slot: int, runs: np.ndarray) -> int:
+    """List the band's runs as (byte position, slot), none longer than `RUN`, and clear `steps`."""
+    height, size = steps.shape[0], steps.shape[1] - 1
+    count = 0
+    for y in range(height):
+        slot = 0
+        for start in range(0, size, RUN):
+            runs[count, 0], runs[count, 1] = (y * size + start) * 3, min(max(slot + steps[y, start], 0), last_slot)
+            slot += steps[y, start]
+            count += 1
+            for x in range(start + 1, min(start + RUN, size)):  # no branch: an entry is kept only where a run starts
+                step = steps[y, np.uint64(x)]
+                slot += step
+                runs[np.uint64(count), 0] = (y * size + x) * 3
+                runs[np.uint64(count), 1] = min(max(slot, 0), last_slot)
+                count += step != 0
+        for x in range(size + 1):
+            steps[y, x] = 0
+    return count
+
+
+@inner
+def _shade(field: np.ndarray, outline: float, line: np.ndarray, shade: np.ndarray) -> None:
+    """Turn distances into the light, of 255, that the outline leaves to each byte, and clear `field`."""
+    for y in range(len(shade)):
+        for x in range(0, len(line), LANES):
+            at = y * len(line) + x
+            distance = load(field, at)
+            store(line, x, 255.5 - pen.ink(distance, outline, 1.0) * 255)
+            store(field, at, distance * 0 + pen.FAR)
+        row = shade[y]
+        for x in range(len(row) // 3):
+            row[3 * x] = row[3 * x + 1] = row[3 * x + 2] = line[x]
+
+
+@inner
+def _darken(canvas: np.ndarray, shade: np.ndarray, out: np.ndarray) -> None:
+    for b in range(len(out)):
+        out[b] = np.uint16(np.uint16(canvas[b]) * np.uint16(shade[b]) + np.uint16(255)) >> 8
+
+
+@kernel
+def _border_shares(
+    ring: np.ndarray, pitch: float, columns: int, rows: int, height: int, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The band's border pixels as (byte position, end of its shares), and those shares as (slot, exact area)."""
+    if columns == 0:
+        return np.empty((0, 2), np.int32), np.empty((0, 2), np.int32)
+    across, down = _bounds(ring)
+    steps = np.zeros((int(2 * down) + 4, int(2 * across) + 5))
+    found = np.empty((height * size, 4, 2), np.int32)  # even the smallest tiles meet at most four to a pixel
+    counts = np.zeros(height * size, np.uint8)
+    for column in range(-MARGIN, columns - MARGIN):
+        if not -across < column * pitch < size + across:
+            continue
+        left, top = math.floor(column * pitch - across) - 1, math.floor((column & 1) * height / 2 - down) - 1
+        for s in range(len(ring) - 1):
+            p, q = _place(ring[s], column, pitch, height), _place(ring[s + 1], column, pitch, height)
+            add_area(steps, p - complex(left, top), q - complex(left, top))
+        for y in range(steps.shape[0]):
+            band, area = (top + y) // height, 0.0
+            for x in range(steps.shape[1]):
+                area += steps[y, x]
+                steps[y, x] = 0
+                share, pixel = int(abs(area) * WHOLE + 0.5), (top + y - band * height) * size + left + x
+                if 0 < share < WHOLE and 0 <= left + x < size and counts[pixel] < 4:
+                    found[pixel, counts[pixel], 0] = (column + MARGIN) * rows + MARGIN - band
+                    found[pixel, counts[pixel], 1] = share
+                    counts[pixel] += 1
+    pixels, shares = np.empty((len(counts), 2), np.int32), np.empty((4 * len(counts), 2), np.int32)
+    n = end = 0
+    for pixel in range(len(counts)):
+        if counts[pixel] > 1:
+            total = 0
+            for k in range(counts[pixel]):
+                total += found[pixel, k, 1]
+            for k in range(counts[pixel]):
+                shares[end, 0], shares[end, 1] = found[pixel, k, 0], found[pixel, k, 1] * WHOLE // total
+                end += 1
+            pixels[n, 0], pixels[n, 1] = pixel * 3, end
+            n += 1
+    return pixels[:n], shares[:end]
+
+
+@inner
+def _blend(pixels: np.ndarray, shares: np.ndarray, swatches: np.ndarray, canvas: np.ndarray) -> None:
+    """Repaint each border pixel as the mean of its tiles by area. The three channels share one integer."""
+    start = 0
+    for n in range(len(pixels)):
+        total = WHOLE // 2 * (1 + (1 << 20) + (1 << 40))
+        for k in range(start, pixels[n, 1]):
+            c = swatches[np.uint64(shares[np.uint64(k), 0]), 0]
+            total += (c & 0xFF | (c & 0xFF00) << 12 | (c & 0xFF0000) << 24) * shares[np.uint64(k), 1]
+        at, start = pixels[n, 0], pixels[n, 1]
+        canvas[np.uint64(at)], canvas[np.uint64(at + 1)], canvas[np.uint64(at + 2)] = (
+            total >> 12,
+            total >> 32,
+            total >> 52,
+        )

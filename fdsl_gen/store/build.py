@@ -1,0 +1,136 @@
+"""Builds, resumes or repairs a dataset. Threads, job arrays and Dask all follow this one protocol."""
+
+import functools
+import math
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from fdsl_gen.cores import worker_count
+from fdsl_gen.dataset import Dataset
+from fdsl_gen.errors import Error, UsageError
+from fdsl_gen.progress import progress_bar, say, size_text
+from fdsl_gen.store import chunks, tasks
+from fdsl_gen.store import folder as folders
+from fdsl_gen.store import manifest as manifests
+from fdsl_gen.store.files import remove_temporaries, staged
+from fdsl_gen.store.manifest import Manifest, Shard
+from fdsl_gen.store.reader import Stored
+
+_SAMPLE_BYTES = 16 << 20  # rendered to estimate a build's size
+_SHARD_OVERHEAD, _CHUNK_OVERHEAD = 8192, 24  # bytes that HDF5 adds
+_SPOT_CHECKS = 32
+
+
+def write(
+    data: Dataset,
+    out: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    overwrite: bool = False,
+    part: tuple[int, int] | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> Manifest:
+    """Write every split of `data` into the folder `out`, keeping the sound shards that are already there.
+
+    `part=(i, n)` writes only share i of n, counted from 0; the manifest returned says whether the dataset is now
+    complete. `scheduler` is the address of a Dask scheduler to do the work.
+    """
+    from fdsl_gen.store import cluster
+    from fdsl_gen.store.workers import run_locally
+
+    folder, workers, plan = Path(out).expanduser(), worker_count(workers), manifests.plan(data)
+    index, parts = part or (0, 1)
+    if not 0 <= index < parts:
+        raise UsageError(f"part {index}/{parts} doesn't exist: parts count from 0, so I must be below N")
+    if overwrite and parts > 1:
+        raise UsageError("parts that overwrite would delete each other's shards: empty the folder first instead")
+    if overwrite and isinstance(data, Stored) and folder.exists() and folder.samefile(data.folder):
+        raise UsageError(f"{folder} can't be overwritten with its own contents: choose another folder")
+    _check_disk(data, folder, plan, folders.admit(folder, plan, overwrite), overwrite, progress)
+    job = tasks.Job(folder.absolute(), data.splits(), plan.recipe, max(_SPOT_CHECKS // len(plan.shards), 2))
+
+    with ExitStack() as stack:
+        runner: Callable[..., list[Shard | None]]
+        if scheduler:
+            runner = functools.partial(cluster.run_on_cluster, stack.enter_context(cluster.connect(scheduler)))
+        else:
+            runner = functools.partial(run_locally, workers=workers, threads=data.threadsafe)
+
+        def run(task: tasks.Task, entries: list[Shard], title: str) -> dict[str, Shard]:
+            with progress_bar(sum(entry.count for entry in entries), "image", progress, desc=title) as bar:
+                return {found.file: found for found in runner(task, job, entries, bar.update) if found}
+
+        folders.claim(folder, plan, overwrite)
+        mine = plan.shards[index::parts]
+        done = run(tasks.reuse, [entry for entry in mine if (folder / entry.file).exists()], "checking")
+        if todo := [entry for entry in mine if entry.file not in done]:
+            if done and progress:
+                say(f"keeping {len(done):,} sound shards, writing {len(todo):,}")
+            _reopen(folder)
+            done |= run(tasks.make, todo, "writing")
+        manifest = folders.current(folder) or plan
+        if manifest.complete and set(done.values()) <= set(manifest.shards) and (folder / folders.PREVIEW).exists():
+            return manifest
+        if not all((folder / entry.file).exists() for entry in plan.shards):
+            return plan
+        done |= run(tasks.reuse, [entry for entry in plan.shards if entry.file not in done], "checking other parts")
+    return _finish(folder, plan, done) if len(done) == len(plan.shards) else plan
+
+
+def _reopen(folder: Path) -> None:
+    """A dataset under repair must not open as if it were whole."""
+    if (manifest := folders.current(folder)) and manifest.complete:
+        with suppress(FileNotFoundError):  # a twin build finished, and tidied up
+            folders.publish(folder, manifests.unfinished(manifest))
+
+
+def _finish(folder: Path, plan: Manifest, done: dict[str, Shard]) -> Manifest:
+    from fdsl_gen.preview import contact_sheet
+
+    splits = {name: [done[entry.file] for entry in entries] for name, entries in plan.splits.items()}
+    manifest = msgspec.structs.replace(plan, complete=True, splits=splits)
+    sheet = contact_sheet(Stored(folder, manifest, manifest.shards[0].split))
+    with suppress(FileNotFoundError):  # a twin build finished first, and tidied up
+        with staged(folder / folders.PREVIEW, lambda: folders.check_owner(folder, plan.recipe)) as path:
+            path.write_bytes(sheet)
+        folders.publish(folder, manifest)
+        remove_temporaries(folder)
+    folders.check_owner(folder, plan.recipe)
+    return manifests.read_complete(folder)
+
+
+def _check_disk(data: Dataset, folder: Path, plan: Manifest, old: list[Path], overwrite: bool, tell: bool) -> None:
+    """Say how much room the missing shards need, judging by a sample, and refuse if it isn't there."""
+    kept = set() if overwrite else {path.name for path in old}
+    missing = [entry for entry in plan.shards if entry.file not in kept]
+    images = sum(entry.count for entry in missing)
+    needed = images * bytes_per_image(data) + len(missing) * _SHARD_OVERHEAD if missing else 0
+    free = free_bytes(folder) + (sum(path.stat().st_size for path in old) if overwrite else 0)
+    message = f"{images:,} images need about {size_text(needed)}, and {size_text(free)} are free for {folder}"
+    if needed > free:
+        raise Error(f"{message}: make room, choose another --out, or ask for fewer images")
+    if tell and missing:
+        say(message)
+
+
+def free_bytes(folder: Path) -> int:
+    """Room on the disk that holds this folder, or will."""
+    return shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
+
+
+def sample(data: Dataset) -> np.ndarray:
+    """Some images from all over the dataset."""
+    count = min(max(_SAMPLE_BYTES // math.prod(data.shape), 4), 64, len(data))
+    return data.read(np.linspace(0, len(data) - 1, count, dtype=int))
+
+
+def bytes_per_image(data: Dataset) -> float:
+    images = sample(data)
+    return sum(len(chunks.deflate(image)) + _CHUNK_OVERHEAD for image in images) / len(images)

@@ -1,0 +1,172 @@
+"""Exports to the layouts that other training code reads: an image folder, or WebDataset's tar shards."""
+
+import functools
+import io
+import json
+import os
+import re
+import tarfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fdsl_gen.batches import shuffled
+from fdsl_gen.cores import worker_count
+from fdsl_gen.dataset import Dataset
+from fdsl_gen.errors import Error, UsageError
+from fdsl_gen.progress import progress_bar, say, size_text
+from fdsl_gen.store import png
+from fdsl_gen.store.build import free_bytes, sample
+from fdsl_gen.store.files import remove_temporaries, staged
+from fdsl_gen.store.manifest import fingerprint
+
+FORMATS = ("imagefolder", "webdataset")
+ENCODINGS = ("png", "jpeg")
+INDEX = "export.json"
+_PIECE_BYTES, _PIECE_IMAGES = 256 << 20, 10_000  # limits of one task, and so of one tar file
+_TAR_BLOCK, _DISK_BLOCK = 512, 4096
+
+
+@dataclass(frozen=True)
+class _Job:
+    folder: Path
+    splits: dict[str, Dataset]
+    class_folders: list[str]
+    encode: Callable[[np.ndarray], bytes]
+    suffix: str
+    advance: Callable[[int], None] = int
+    core: AbstractContextManager[Any] = nullcontext()
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    split: str
+    number: int
+    rows: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return len(self.rows)
+
+
+def export(
+    data: Dataset,
+    out: str | os.PathLike[str],
+    format: str = "imagefolder",
+    *,
+    encoding: str = "png",
+    quality: int = 95,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: bool = False,
+) -> int:
+    """Write every split of `data` into the new or empty folder `out`, and return the number of images.
+
+    The work is done in a sibling folder ending in `.partial`, which is renamed at the end. The same call resumes it.
+    """
+    from fdsl_gen.store.workers import run_locally
+
+    if format not in FORMATS or encoding not in ENCODINGS or not 1 <= quality <= 100 or seed < 0:
+        raise UsageError(f"format is one of {FORMATS}, encoding one of {ENCODINGS}, quality 1 to 100, and seed from 0")
+    target, splits, images = Path(out).expanduser().resolve(), data.splits(), sample(data)
+    counts = {name: len(split) for name, split in splits.items()}
+    index = {"format": format, "encoding": encoding, "quality": quality, "seed": seed, "counts": counts}
+    index |= {"recipe": data.recipe, "credit": data.credit, "classes": data.classes}
+    total, text = sum(counts.values()), json.dumps(index, indent=1)
+    if (target / INDEX).is_file() and (target / INDEX).read_bytes() == text.encode():
+        return total
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise Error(f"{out} already holds something else: choose an empty or new folder with --out")
+    if os.path.ismount(target) or target == Path.cwd():
+        raise Error(f"{out} can't be replaced by the finished export: choose a new folder inside it with --out")
+
+    if encoding == "png":
+        encode = functools.partial(png.encode, row_filter=png.best_filter(images[::4]))
+    else:
+        encode = functools.partial(_jpeg, quality=quality)
+    file_bytes = sum(len(encode(image)) for image in images) / len(images)
+    work = target.with_name(f"{target.name}.{fingerprint([text, file_bytes])[:8]}.partial")
+    job = _Job(work, splits, class_folders(data.classes), encode, "png" if encoding == "png" else "jpg")
+    step = int(min(_PIECE_BYTES // file_bytes, _PIECE_IMAGES, max(total / 16, 256)))
+    pieces = []
+    for name, count in counts.items():
+        rows = shuffled(count, seed) if format == "webdataset" else np.arange(count)
+        pieces += [_Piece(name, i, rows[start : start + step]) for i, start in enumerate(range(0, count, step))]
+    pieces = [piece for piece in pieces if not _receipt(job, piece, format).exists()]
+
+    remaining = sum(piece.count for piece in pieces)
+    needed, free = remaining * (file_bytes + _DISK_BLOCK / 2), free_bytes(work)
+    message = f"{remaining:,} images need about {size_text(needed)}, and {size_text(free)} are free for {out}"
+    if needed > free:
+        raise Error(f"{message}: make room or choose another --out")
+    if progress:
+        say(message)
+    work.mkdir(parents=True, exist_ok=True)
+    if format == "imagefolder":
+        for name in splits:
+            for class_folder in job.class_folders:
+                (work / name / class_folder).mkdir(parents=True, exist_ok=True)
+    with progress_bar(remaining, "image", progress) as bar:
+        task = _write_files if format == "imagefolder" else _write_tar
+        run_locally(task, job, pieces, bar.update, worker_count(workers), data.threadsafe)
+    remove_temporaries(work)
+    (work / INDEX).write_bytes(text.encode())
+    for receipt in work.glob("*.done"):
+        receipt.unlink()
+    work.replace(target)
+    return total
+
+
+def class_folders(classes: list[str]) -> list[str]:
+    """Folder names that stay inside their parent and sort in label order, which is how `ImageFolder` numbers them."""
+    names = [re.sub(r"[^\w .()+-]|^[. ]|[. ]$", "_", name)[:60] or "_" for name in classes]
+    if names == sorted(names) and len({name.casefold() for name in names}) == len(names):
+        return names
+    return [f"{label:0{len(str(len(names) - 1))}}_{name}" for label, name in enumerate(names)]
+
+
+def _receipt(job: _Job, piece: _Piece, format: str) -> Path:
+    """The file whose presence shows that a piece is finished."""
+    return job.folder / f"{piece.split}-{piece.number:05}.{'tar' if format == 'webdataset' else 'done'}"
+
+
+def _each_file(job: _Job, piece: _Piece, put: Callable[[str, int, bytes], object]) -> None:
+    data = job.splits[piece.split]
+    for rows, images in data.blocks(piece.rows):
+        for row, label, image in zip(rows.tolist(), data.labels(rows).tolist(), images, strict=True):
+            put(f"{row:09}", label, job.encode(image))
+        job.advance(len(rows))
+
+
+def _write_files(job: _Job, piece: _Piece) -> None:
+    def put(key: str, label: int, content: bytes) -> None:
+        with open(f"{job.folder}/{piece.split}/{job.class_folders[label]}/{key}.{job.suffix}", "wb") as file:  # noqa: PTH123
+            file.write(content)
+
+    with job.core:
+        _each_file(job, piece, put)
+    _receipt(job, piece, "imagefolder").touch()
+
+
+def _write_tar(job: _Job, piece: _Piece) -> None:
+    def put(key: str, label: int, content: bytes) -> None:
+        for suffix, body in ((job.suffix, content), ("cls", b"%d" % label)):
+            member = tarfile.TarInfo(f"{key}.{suffix}")
+            member.size = len(body)
+            file.writelines([member.tobuf(tarfile.USTAR_FORMAT), body, bytes(-len(body) % _TAR_BLOCK)])
+
+    with staged(_receipt(job, piece, "webdataset")) as path, job.core, path.open("wb", buffering=1 << 20) as file:
+        _each_file(job, piece, put)
+        file.write(bytes(2 * _TAR_BLOCK))
+
+
+def _jpeg(image: np.ndarray, quality: int) -> bytes:
+    from PIL import Image
+
+    buffer = io.BytesIO()
+    Image.fromarray(image.squeeze()).save(buffer, "JPEG", quality=quality, subsampling=0)
+    return buffer.getvalue()

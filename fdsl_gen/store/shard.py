@@ -1,0 +1,155 @@
+"""One HDF5 shard: writing it, sealing it, and telling whether it is sound."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+import xxhash
+
+from fdsl_gen.dataset import Dataset
+from fdsl_gen.errors import Error
+from fdsl_gen.store import chunks
+from fdsl_gen.store.manifest import FORMAT_VERSION, Shard
+
+SEAL_BYTES = 16  # a shard ends in the XXH3-128 of all before, so it can be checked without a manifest
+STANDARD = ("images", "labels", "chunks")  # every other array is provenance
+_READ_BYTES = 1 << 20
+
+
+class BadShard(Error):
+    """A shard is missing or damaged."""
+
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(path, problem)
+        self.path, self.problem = path, problem
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.problem}: run the build command again to repair it"
+
+
+def write(path: Path, data: Dataset, entry: Shard, advance: Callable[[int], None]) -> Shard:
+    """Write the entry's rows of `data`, calling `advance` with each number of images done."""
+    import h5py
+
+    rows = np.arange(entry.start, entry.start + entry.count)
+    per_chunk = min(chunks.images_per_chunk(math.prod(data.shape)), len(rows))
+    labels = data.labels(rows).astype("<i4")
+    digest, places = xxhash.xxh3_128(), []
+    with _Sink(path, "x+") as sink, h5py.File(sink, "w", libver=("v110", "v110")) as file:
+        layout = {"compression": "gzip", "compression_opts": 1, "track_times": False}
+        images = file.create_dataset(
+            "images", (len(rows), *data.shape), "u1", chunks=(per_chunk, *data.shape), **layout
+        )
+        for block, pixels in data.blocks(rows, per_chunk):
+            digest.update(pixels.data)
+            for i, chunk in enumerate(list(chunks.encode(pixels, per_chunk))):
+                images.id.write_direct_chunk((block[0] - entry.start + i * per_chunk, 0, 0, 0), chunk)
+            sink.drain()
+            advance(len(block))
+        digest.update(labels.data)
+        images.id.chunk_iter(lambda chunk: places.append((chunk.byte_offset, chunk.size)))
+        arrays = {"labels": labels, "chunks": np.array(places, "<u4")} | data.provenance(rows)
+        for name, array in arrays.items():
+            file.create_dataset(name, data=array, chunks=array.shape, shuffle=True, **layout)
+        file.attrs.update(format_version=FORMAT_VERSION, start=entry.start)
+        for name, text in {
+            "recipe": json.dumps(data.recipe),
+            "split": entry.split,
+            "digest": digest.hexdigest(),
+        }.items():
+            file.attrs[name] = np.bytes_(text)  # fixed-length text lies in the header, which has a checksum
+    with path.open("r+b") as raw:
+        checksum = _hash(raw, path.stat().st_size)
+        raw.write(seal := checksum.digest())
+        checksum.update(seal)
+        return msgspec.structs.replace(
+            entry, bytes=raw.tell(), checksum=checksum.hexdigest(), digest=digest.hexdigest()
+        )
+
+
+@contextmanager
+def opened(path: Path, raw: BinaryIO | None = None) -> Iterator[Any]:
+    """The shard in h5py, with no file lock. Whatever HDF5 finds wrong with it becomes a `BadShard`."""
+    import h5py
+
+    try:
+        with h5py.File(raw, "r") if raw else h5py.File(path, "r", locking=False) as file:
+            yield file
+    except FileNotFoundError:
+        raise BadShard(path, "is missing") from None
+    except (OSError, KeyError, ValueError, RuntimeError, OverflowError) as error:
+        if isinstance(error, PermissionError):
+            raise
+        raise BadShard(path, "is damaged") from error
+
+
+def recipe_of(path: Path) -> dict[str, Any] | None:
+    """The recipe that a shard carries, or None for a damaged shard or any other file."""
+    with suppress(BadShard), opened(path) as file:
+        return json.loads(file.attrs["recipe"])
+    return None
+
+
+def examine(path: Path, entry: Shard, recipe: dict[str, Any]) -> Shard:
+    """Read the whole file, and return its entry if it is sealed and holds these rows of this recipe."""
+    try:
+        with path.open("rb") as raw:
+            size = os.fstat(raw.fileno()).st_size
+            checksum = _hash(raw, size - SEAL_BYTES)
+            if (seal := raw.read()) != checksum.digest():
+                raise BadShard(path, "is damaged")
+            checksum.update(seal)
+            with opened(path, raw) as file:
+                held = json.loads(file.attrs["recipe"]), file.attrs["split"].decode(), file.attrs["start"]
+                if (*held, len(file["labels"])) != (recipe, entry.split, entry.start, entry.count):
+                    raise BadShard(path, "belongs elsewhere")
+                digest = file.attrs["digest"].decode()
+    except FileNotFoundError:
+        raise BadShard(path, "is missing") from None
+    return msgspec.structs.replace(entry, bytes=size, checksum=checksum.hexdigest(), digest=digest)
+
+
+def _hash(raw: BinaryIO, size: int) -> "xxhash.xxh3_128":
+    checksum = xxhash.xxh3_128()
+    for start in range(0, size, _READ_BYTES):
+        checksum.update(raw.read(min(_READ_BYTES, size - start)))
+    return checksum
+
+
+class _Sink:
+    """The file that HDF5 writes to. HDF5 can't close a file after a failed write, so failures are kept from it."""
+
+    def __init__(self, path: Path, mode: str) -> None:
+        self._raw = path.open(mode + "b", buffering=_READ_BYTES)
+        self._failure: OSError | None = None
+        self.read, self.tell = self._raw.read, self._raw.tell
+        self.seek, self.write, self.truncate, self.flush = map(self._guarded, ("seek", "write", "truncate", "flush"))
+
+    def _guarded(self, name: str) -> Callable[..., None]:
+        method = getattr(self._raw, name)
+
+        def call(*args: Any) -> None:
+            try:
+                method(*args)
+            except OSError as error:
+                self._failure = error
+
+        return call
+
+    def drain(self) -> None:
+        """Raise the failure that HDF5 wasn't told of."""
+        if self._failure:
+            raise self._failure
+
+    def __enter__(self) -> "_Sink":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._raw.close()
+        self.drain()

@@ -1,0 +1,64 @@
+"""The two things that a worker does to a shard, whether it is a thread, a process or a Dask worker."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fdsl_gen.dataset import Dataset
+from fdsl_gen.errors import Error
+from fdsl_gen.store import shard
+from fdsl_gen.store.files import staged
+from fdsl_gen.store.folder import check_owner
+from fdsl_gen.store.manifest import Shard
+from fdsl_gen.store.reader import ShardReader
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+    splits: dict[str, Dataset]
+    recipe: dict[str, Any]
+    samples: int  # images that are rendered again from each shard found on disk
+    advance: Callable[[int], None] = int  # told of each number of images done; may raise to stop the work
+    core: AbstractContextManager[Any] = nullcontext()  # held while computing, and not while waiting for the disk
+
+
+Task = Callable[[Job, Shard], Shard | None]
+
+
+def reuse(job: Job, entry: Shard) -> Shard | None:
+    """The entry of a shard that is already there and sound, or else None."""
+    data = job.splits[entry.split]
+    with job.core:
+        try:
+            found = shard.examine(job.folder / entry.file, entry, job.recipe)
+        except shard.BadShard:
+            found = None
+        if found:
+            reader = ShardReader(job.folder, found, data.shape)
+            for row in np.unique(np.linspace(entry.start, entry.start + entry.count - 1, job.samples, dtype=int)):
+                first, images = reader.chunk(int(row))
+                if not np.array_equal(images[row - first], data.read([row])[0]):
+                    raise Error(
+                        f"{reader.path} holds other pixels than the formula gives now, so the formula has changed "
+                        "or isn't repeatable: choose another folder, or overwrite this one"
+                    )
+    job.advance(entry.count)
+    return found
+
+
+def make(job: Job, entry: Shard) -> Shard | None:
+    """Write a shard."""
+    path = job.folder / entry.file
+    try:
+        with staged(path, lambda: check_owner(job.folder, job.recipe)) as temporary, job.core:
+            return shard.write(temporary, job.splits[entry.split], entry, job.advance)
+    except FileNotFoundError:  # a build that finished first, or took the folder over, removed the temporary file
+        check_owner(job.folder, job.recipe)
+        if not path.exists():
+            raise
+        return shard.examine(path, entry, job.recipe)

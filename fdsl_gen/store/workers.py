@@ -1,0 +1,78 @@
+"""Runs tasks on this machine's cores."""
+
+import dataclasses
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, ThreadPoolExecutor, as_completed
+from typing import Any, TypeVar
+
+from fdsl_gen.errors import Error
+
+J = TypeVar("J")
+T = TypeVar("T")
+R = TypeVar("R")
+
+_inherited: Any = None  # in a forked worker, its job
+
+
+def run_locally(
+    task: Callable[[J, T], R], job: J, items: list[T], advance: Callable[[int], None], workers: int, threads: bool
+) -> list[R]:
+    """`task(job, item)` for each item, in order. The job is a dataclass with the fields `advance` and `core`."""
+    if not items:
+        return []
+    stop = threading.Event() if threads else multiprocessing.get_context("fork").Event()
+
+    def step(count: int) -> None:
+        if stop.is_set():
+            raise CancelledError
+        if threads:
+            advance(count)
+
+    pool: Executor
+    if threads or workers == 1:
+        # Twice the threads for the same cores: while one waits for its file to reach the disk, another computes.
+        threads, pool = True, ThreadPoolExecutor(2 * workers)
+        job = dataclasses.replace(job, advance=step, core=threading.Semaphore(workers))  # type: ignore[type-var]
+    else:
+        pool = _forked_pool(dataclasses.replace(job, advance=step), min(workers, len(items)))  # type: ignore[type-var]
+    try:
+        futures = {
+            pool.submit(task, job, item) if threads else pool.submit(_run_inherited, task, item): item for item in items
+        }
+        for future in as_completed(futures):
+            future.result()
+            if not threads:
+                advance(futures[future].count)  # type: ignore[attr-defined]
+        return [future.result() for future in futures]
+    except BrokenExecutor:
+        raise Error("a worker process died, perhaps for lack of memory: run the command again to resume") from None
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _forked_pool(job: object, workers: int) -> Executor:
+    """Fork, because a user's formula may live in a notebook or an unguarded script, where spawn can't find it."""
+    from concurrent.futures import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (job,))
+
+
+def _start_worker(job: object) -> None:
+    global _inherited
+    _inherited = job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+
+def _die_with_parent() -> None:
+    multiprocessing.parent_process().join()  # type: ignore[union-attr]
+    os._exit(1)
+
+
+def _run_inherited(task: Callable[[Any, T], R], item: T) -> R:
+    return task(_inherited, item)
