@@ -12,7 +12,7 @@ from fdsl_gen.options import Option
 T = TypeVar("T")
 R = TypeVar("R")
 
-WORKERS = Option("workers", int, None, "Cores to use.  [default: all that this process may use]", 1, 1024, ())
+WORKERS = Option("workers", int, None, "Cores to use.  [default: all that this process may use]", 1, 1024)
 
 
 def worker_count(wanted: int | None = None) -> int:

@@ -46,7 +46,7 @@ class Formula(_Declared, Dataset):
     family: ClassVar[str] = ""  # the name in commands and recipes; the class's name if empty
     revision: ClassVar[int] = 1  # raised whenever the pixels change
     channels: ClassVar[int] = 3
-    category_width: ClassVar[int] = 0  # how many numbers `category` returns
+    category_width = 0  # how many numbers `category` returns
 
     categories: int = option(1000, "Number of categories.", 1, 1_000_000)
     instances: int = option(1000, "Training images in each category.", 1, 1_000_000)
@@ -58,6 +58,7 @@ class Formula(_Declared, Dataset):
 
     def __post_init__(self) -> None:
         check_options(self)
+        self._settle()
         if self.split not in ("train", "val") or (self.split == "val" and not self.val_instances):
             raise UsageError(f"there is no split {self.split!r}: use 'train', or 'val' with val_instances above 0")
         if (total := self.categories * (self.instances + self.val_instances)) > MOST_IMAGES:
@@ -65,6 +66,13 @@ class Formula(_Declared, Dataset):
         if self.channels not in (1, 3):
             raise UsageError(f"channels must be 1 or 3, not {self.channels!r}")
         self._share_table()
+
+    def _settle(self) -> None:
+        """Check the parameters against each other, and fill in those whose default depends on others."""
+
+    def _default(self, name: str, value: Any) -> None:
+        if getattr(self, name) is None:
+            object.__setattr__(self, name, value)
 
     def draw(self, category: np.random.Generator, instance: np.random.Generator) -> np.ndarray:
         """One uint8 image of `self.shape`. All images of a category get the same numbers from `category`."""

@@ -24,9 +24,9 @@ class Option(NamedTuple):
     kind: Any
     default: Any
     help: str
-    low: float | None
-    high: float | None
-    choices: tuple[str, ...]
+    low: float | None = None
+    high: float | None = None
+    choices: tuple[str, ...] = ()
 
     @property
     def flag(self) -> str:

@@ -48,8 +48,7 @@ class TileDB(Formula):
     tile_height: int | None = option(None, "Tile height in pixels.  [default: size / 8, at least 12]", 8, 2048)
     outline: float = option(1.0, "Width of the black outline in pixels. Training can stall without one.", 0, 64)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _settle(self) -> None:
         if self.height > self.size:
             raise UsageError(f"tile_height must be at most the size, {self.size}, not {self.height}")
         if self.outline > self.height / 4:

@@ -45,7 +45,7 @@ class _Kernel:
             import numba
 
             # Numba's cache notices edits to a kernel's own file, but not to the helpers compiled into it.
-            self._function.__qualname__ = f"{self._function.__name__}_{_sources_stamp()}"
+            self._function.__qualname__ = f"{self._function.__name__}_{_stamp(Path(__file__).parent)}"
             try:
                 return numba.njit(self._function, cache=True, **self._options)
             except RuntimeError:  # no folder can hold the cache
@@ -53,6 +53,6 @@ class _Kernel:
 
 
 @functools.cache
-def _sources_stamp() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+def _stamp(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
     return f"{zlib.crc32(sources + os.environ.get('NUMBA_BOUNDSCHECK', '').encode()):08x}"

@@ -22,18 +22,26 @@ def new_field(planes: int, height: int, width: int) -> np.ndarray:
 
 
 @inner
+def window(field: np.ndarray, p: complex, q: complex, reach: float) -> tuple[int, int, int, int]:
+    """Left, right, top and bottom of the pixels near the box of p and q. The left is a whole number of lanes."""
+    return (
+        max(math.ceil(min(p.real, q.real) - reach - 0.75), 0) & -LANES,
+        min(math.floor(max(p.real, q.real) + reach + 0.75), field.shape[2]),
+        max(math.ceil(min(p.imag, q.imag) - reach - 0.75), 0),
+        min(math.floor(max(p.imag, q.imag) + reach + 0.75), field.shape[1]),
+    )
+
+
+@inner
 def approach(field: np.ndarray, p: complex, q: complex, reach: float, samples: Any) -> None:
     """Lower the field to the squared distance from segment pq, wherever that is within `reach`.
 
     Plane s of the field is measured at the point `samples[s]` of each pixel. Sixteen pixels are done at once.
     """
     _, height, width = field.shape
-    top = max(math.ceil(min(p.imag, q.imag) - reach - 0.5), 0)
-    bottom = min(math.floor(max(p.imag, q.imag) + reach + 0.5), height)
+    left, right, top, bottom = window(field, p, q, reach)
     if top >= bottom:
         return
-    left = max(math.ceil(min(p.real, q.real) - reach - 0.5), 0) & -LANES
-    right = min(math.floor(max(p.real, q.real) + reach + 0.5), width)
     dx, dy = np.float32(q.real - p.real), np.float32(q.imag - p.imag)
     inverse = np.float32(1) / max(dx * dx + dy * dy, np.float32(1e-12))
     for column in range(left, right, LANES):
