@@ -1,0 +1,125 @@
+"""Chosen sketches as a dataset, which `fdsl_gen.write` stores like any other."""
+
+import dataclasses
+import mmap
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from fdsl_gen import Dataset, Error, UsageError, option
+from sketch_builder.catalogue import ClassMap, class_map
+from sketch_builder.download import BASE_URL, fetch
+from sketch_builder.drawings import Drawings
+from sketch_builder.local import find_files
+from sketch_builder.rendering import Look, import_cairo
+
+CREDIT = "The Quick, Draw! dataset, by Google and the game's players, under CC BY 4.0"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Look):
+    train_per_class: int = option(10_000, "Training sketches for each label.", 0, 10_000_000)
+    test_per_class: int = option(2500, "Test sketches for each label.", 0, 10_000_000)
+    seed: int = option(0, "Seed of the choice and the order.", 0, 2**63 - 1)
+    unrecognized: bool = option(False, "Also use drawings that the game didn't recognise.")
+
+
+class Spool:
+    """The chosen records, in a nameless temporary file."""
+
+    def __init__(self, content: bytes = b"") -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        self.file.write(content)
+        self.file.flush()
+
+    def view(self) -> np.ndarray:
+        """A fresh mapping. Dropping it after each read keeps the records out of the process's memory."""
+        return np.frombuffer(mmap.mmap(self.file.fileno(), 0), np.uint8)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spool, (self.view().tobytes(),)
+
+
+@dataclass(eq=False, repr=False)
+class Sketches(Dataset):
+    settings: Settings
+    class_map: ClassMap
+    spool: Spool
+    rows: dict[str, np.ndarray]
+    fingerprint: str  # of the chosen drawings
+    split: str
+
+    revision = 1  # raised whenever the pixels or the choice change
+    credit = CREDIT
+    block_bytes = 1 << 19
+
+    def __len__(self) -> int:
+        return len(self.rows[self.split])
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.settings.size, self.settings.size, 1
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.class_map)
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        classes = [[label, names] for label, names in self.class_map.items()]
+        head = {"family": "quickdraw", "revision": self.revision}
+        return head | dataclasses.asdict(self.settings) | {"class_map": classes, "drawings": self.fingerprint}
+
+    def splits(self) -> dict[str, Dataset]:
+        return {name: dataclasses.replace(self, split=name) for name in self.rows}
+
+    def provenance(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        chosen = self.rows[self.split][rows]
+        names = np.array([name for names in self.class_map.values() for name in names], "S")
+        return {"key_id": chosen["key"], "quickdraw_class": names[chosen["source"]]}
+
+    def _labels(self, rows: np.ndarray) -> np.ndarray:
+        labels = np.repeat(np.arange(len(self.class_map)), [len(names) for names in self.class_map.values()])
+        return labels[self.rows[self.split]["source"][rows]]
+
+    def _read(self, rows: np.ndarray, out: np.ndarray) -> None:
+        chosen = self.rows[self.split][rows]
+        drawings = Drawings(self.spool.view(), chosen["start"], chosen["start"] + chosen["size"])
+        if len(blank := self.settings.paint(drawings, out)):
+            raise Error(f"the drawing with key {chosen['key'][blank[0]]} renders blank: raise --line-width or --size")
+
+
+def select(
+    classes: str | Path | Sequence[str] | Mapping[str, Any] = "table1",
+    source: str | Path | None = None,
+    *,
+    base_url: str = BASE_URL,
+    workers: int | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Sketches:
+    """The dataset that `sketch-build` writes, from the files in `source` or else downloaded. See `Settings`."""
+    from sketch_builder import selection
+
+    chosen, mapping = Settings(**settings), class_map(classes)
+    if not chosen.train_per_class + chosen.test_per_class:
+        raise UsageError("train_per_class and test_per_class are both 0: there is nothing to build")
+    if chosen.renderer == "cairo":
+        import_cairo()
+    wanted = selection.shares(mapping, chosen.train_per_class, chosen.test_per_class)
+    names = [share.name for share in wanted]
+    files = fetch(names, base_url, progress) if source is None else find_files(Path(source).expanduser(), names)
+    spool, fingerprint = Spool(), xxhash.xxh3_128()
+    rows = selection.choose(wanted, files, chosen.seed, chosen.unrecognized, spool.file, workers, progress)
+    spool.file.flush()
+    for split in rows.values():
+        for column in ("hash", "key", "source"):
+            fingerprint.update(split[column].tobytes())
+    return Sketches(chosen, mapping, spool, rows, fingerprint.hexdigest(), next(iter(rows)))

@@ -1,0 +1,177 @@
+"""Chooses which drawings go into which split.
+
+Drawings are ranked by a hash of the seed and their strokes, so neither a file's order nor its format matters. A class's
+first drawings are its test share and the next its training share, which makes the splits nest.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from fdsl_gen import Error
+from fdsl_gen.cores import thread_map, worker_count
+from fdsl_gen.progress import progress_bar, say
+from fdsl_gen.raster.jit import inner, kernel
+from fdsl_gen.raster.random import subkey
+from fdsl_gen.raster.simd import load_word
+from sketch_builder.catalogue import ClassMap, catalogue, plain
+from sketch_builder.drawings import STROKES, Drawings
+from sketch_builder.formats import read
+
+ROW = np.dtype([("hash", "<i8"), ("key", "<u8"), ("start", "<i8"), ("size", "<u4"), ("source", "<u2")])
+_SPARE = 64  # drawings kept beyond a share, to replace those that another class has in its test share
+_MOST_READERS = 4  # each holds one file
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one QuickDraw class contributes."""
+
+    name: str
+    train: int
+    test: int
+
+
+def shares(classes: ClassMap, train: int, test: int) -> list[Share]:
+    """Equal shares of each label's counts. The first classes take the remainder."""
+    return [
+        Share(name, len(range(i, train, len(names))), len(range(i, test, len(names))))
+        for names in classes.values()
+        for i, name in enumerate(names)
+    ]
+
+
+def choose(
+    wanted: list[Share],
+    files: dict[str, Path],
+    seed: int,
+    unrecognized: bool,
+    spool: BinaryIO,
+    workers: int | None,
+    progress: bool,
+) -> dict[str, np.ndarray]:
+    """The `ROW`s of each split. Their records are appended to `spool`, so memory holds only the files being read."""
+
+    def candidates(source: int, spare: int | None = _SPARE) -> tuple[np.ndarray, np.ndarray]:
+        share = wanted[source]
+        count = None if spare is None else share.train + share.test + spare
+        return _first_ranked(share.name, files[share.name], seed, unrecognized, count, progress)
+
+    def spooled(source: int, rows: np.ndarray, records: np.ndarray) -> np.ndarray:
+        rows["source"] = source
+        rows["start"] += spool.tell()
+        spool.write(records.data)
+        return rows
+
+    ranked = []
+    with progress_bar(len(wanted), "file", progress, desc="reading") as bar:
+        readers = min(worker_count(workers), _MOST_READERS)
+        for source, found in enumerate(thread_map(candidates, range(len(wanted)), readers)):
+            ranked.append(spooled(source, *found))
+            bar.update()
+    test = np.concatenate([rows[: share.test] for share, rows in zip(wanted, ranked, strict=True)])
+    taken = np.sort(test["hash"]), np.sort(test["key"][test["key"] != 0])
+
+    def untaken(rows: np.ndarray) -> np.ndarray:
+        return rows[~(_among(rows["hash"], taken[0]) | _among(rows["key"], taken[1]))]
+
+    short = []
+    for source, share in enumerate(wanted):
+        tested, rest = min(len(ranked[source]), share.test), untaken(ranked[source])
+        if len(rest) < share.train and len(ranked[source]) == share.train + share.test + _SPARE:
+            rest = untaken(spooled(source, *candidates(source, None)))
+        if tested + len(rest) < share.train + share.test:
+            short.append(f"{share.name} has {tested + len(rest):,} of {share.train + share.test:,}")
+        ranked[source] = rest[: share.train]
+    if short:
+        kind = "distinct" if unrecognized else "distinct, recognised"
+        listed = "; ".join(short[:21]) + (f"; and {len(short) - 21} more classes" if len(short) > 21 else "")
+        raise Error(f"too few {kind} drawings ({listed}): lower --train-per-class or --test-per-class")
+    train = np.concatenate(ranked)
+    ranked.clear()
+    # Ranks depend on how large a class's file is, so the stored order comes from another hash, which tells nothing.
+    return {
+        name: rows[np.argsort(_rehash(rows["hash"].copy(), ~seed), kind="stable")]
+        for name, rows in (("train", train), ("test", test))
+        if len(rows)
+    }
+
+
+def _among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    return ordered.searchsorted(values, "right") > ordered.searchsorted(values)
+
+
+def _first_ranked(
+    name: str, path: Path, seed: int, unrecognized: bool, count: int | None, tell: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` usable, distinct drawings of a file in order of rank: their rows, and their packed records."""
+    drawings = read(path)
+    if others := sorted(word for word in drawings.words if plain(word) != plain(name) and plain(word) in catalogue()):
+        raise Error(f"{path} is named for {name!r}, but holds drawings of {others[0]!r}: keep one class in each file")
+    hashes, inked = _stroke_hashes(drawings.data, drawings.starts, drawings.ends)
+    if tell and not inked.all():
+        say(f"{path}: left out {len(inked) - inked.sum():,} drawings with no points")
+    usable = np.flatnonzero(inked if unrecognized else inked & drawings.recognized)
+    ranks = _rehash(hashes[usable], seed)
+    for most in (
+        len(usable) if count is None else count + count // 16 + _SPARE,
+        len(usable),
+    ):  # mostly the first will do
+        near = np.flatnonzero(ranks <= np.partition(ranks, most)[most]) if most < len(usable) else slice(None)
+        keys = drawings[usable[near]].key_ids
+        order = np.lexsort((keys, ranks[near]))
+        picks, keys = usable[near][order], keys[order]
+        fresh = _first_of_each(hashes[picks]) & (_first_of_each(keys) | (keys == 0))
+        picks, keys = picks[fresh][:count], keys[fresh][:count]
+        if len(picks) == count or most >= len(usable):
+            break
+    chosen: Drawings = drawings[picks]
+    rows = np.zeros(len(picks), ROW)
+    rows["hash"], rows["key"], rows["size"] = hashes[picks], keys, chosen.ends - chosen.starts
+    rows["start"] = np.cumsum(rows["size"]) - rows["size"]
+    return rows, _gather(chosen.data, chosen.starts, chosen.ends)
+
+
+def _first_of_each(values: np.ndarray) -> np.ndarray:
+    first = np.zeros(len(values), bool)
+    first[np.unique(values, return_index=True)[1]] = True
+    return first
+
+
+@kernel
+def _stroke_hashes(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A hash of each drawing's strokes, and whether it has any point."""
+    hashes, inked = np.empty(len(starts), np.int64), np.empty(len(starts), np.bool_)
+    for i in range(len(starts)):
+        at = starts[i] + STROKES
+        hashes[i] = _hash(data, at, ends[i])
+        inked[i] = ends[i] - at > 2 + 2 * (data[at] + 256 * data[at + 1])
+    return hashes, inked
+
+
+@inner
+def _hash(data: np.ndarray, start: int, end: int) -> int:
+    """Words are hashed apart, each keyed by its place, so that they needn't wait for each other."""
+    whole = end - (end - start) % 8
+    total = subkey(load_word(data, end - 8) >> 1 >> 63 - 8 * (end - whole) if end > whole else 0, start - end)
+    for at in range(start, whole, 8):
+        total ^= subkey(load_word(data, at), at - start)
+    return total
+
+
+@kernel
+def _rehash(hashes: np.ndarray, seed: int) -> np.ndarray:
+    return np.array([subkey(subkey(seed, 0), value) for value in hashes])
+
+
+@kernel
+def _gather(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    records, at = np.empty((ends - starts).sum(), np.uint8), 0
+    for i in range(len(starts)):
+        source, target = data[starts[i] : ends[i]], records[at:]
+        for k in range(len(source)):
+            target[k] = source[k]
+        at += len(source)
+    return records
