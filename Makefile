@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test
+.PHONY: run test faults
 
 run: .venv/core-installed
 	$(BIN)/fdsl-gen tiledb --categories 10 --instances 100 --out out/tiledb
@@ -11,6 +11,9 @@ test: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+faults: .venv/dev-installed
+	$(BIN)/python -m tests.faults
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -10,7 +10,8 @@ from sketch_builder.download import BASE_URL
 
 _HELP = """Turn QuickDraw strokes into a dataset of sharded HDF5. With no options, build SketchTransfer's sketches.
 
-Running the same command again resumes or repairs the dataset. `fdsl-gen info`, `verify`, `preview` and `export` work on it.
+Running the same command again resumes or repairs the dataset.
+`fdsl-gen info`, `verify`, `preview` and `export` work on it.
 """
 _INPUTS = (
     Option("classes", str, "table1", "'table1', 'all', names with commas, or a TOML file of your own classes."),

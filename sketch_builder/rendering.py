@@ -29,7 +29,8 @@ class Look:
     def paint(self, drawings: Drawings, out: np.ndarray) -> np.ndarray:
         """Fill `out`, and return the positions of the images that got no ink."""
         if self.renderer == "cairo":
-            _paint_with_cairo(drawings, self.line_width, out)
+            lists = ([stroke.tolist() for stroke in drawing if stroke.size] for drawing in drawings)
+            paint_with_cairo(lists, self.line_width, out)
         else:
             from fdsl_gen.raster import strokes
 
@@ -91,7 +92,7 @@ def import_cairo() -> Any:
     return cairocffi
 
 
-def _paint_with_cairo(drawings: Drawings, line_width: float, out: np.ndarray) -> None:
+def paint_with_cairo(drawings: Iterable[Any], line_width: float, out: np.ndarray) -> None:
     """The official recipe, step by step."""
     cairo, size = import_cairo(), out.shape[1]
     surface = cairo.ImageSurface(cairo.FORMAT_ARGB32, size, size)
@@ -103,11 +104,10 @@ def _paint_with_cairo(drawings: Drawings, line_width: float, out: np.ndarray) ->
     context.set_line_width(line_width)
     context.scale(size / FRAME, size / FRAME)
     context.translate((FRAME - 256) / 2, (FRAME - 256) / 2)
-    for image, drawing in zip(out, drawings, strict=True):
+    for image, strokes in zip(out, drawings, strict=True):
         context.set_source_rgb(0, 0, 0)
         context.paint()
         context.set_source_rgb(1, 1, 1)
-        strokes = [stroke.tolist() for stroke in drawing if stroke.size]
         dx, dy = ((256 - max((max(stroke[axis]) for stroke in strokes), default=0)) / 2 for axis in (0, 1))
         for xs, ys in strokes:
             context.move_to(xs[0] + dx, ys[0] + dy)

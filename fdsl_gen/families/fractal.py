@@ -34,11 +34,11 @@ class FractalDB(Formula):
 
     It is accepted when 100,000 points of its orbit fill 20% of a 512 px image. 1,000 instances are 25 weights, times
     10 draws of masks, times 4 flips. A weight is the identity, or one of a to f multiplied by 0.2, 0.6, 1.4 or 1.8 in
-    all maps. Each axis is scaled to the frame on its own, and each point pastes its own non-empty 3x3 mask, in grey 127.
+    all maps. Each axis is scaled to the frame on its own, and each point pastes its own non-empty grey 3x3 mask.
 
     From the paper: all of the above. Ours: a search keyed by category, which runs in parallel; an order of instances
     that cycles through weights, flips and draws at once; sixteen orbits side by side, each after 32 settling steps;
-    and moving a weight towards 1, by a factor of 0.7 at a time, while its orbit diverges or fills under 1% of the image.
+    and moving a weight towards 1, by a factor of 0.7 at a time, while it diverges or fills under 1% of the image.
     """
 
     family = "fractal"

@@ -1,5 +1,7 @@
 """VisualAtom, from "Visual Atoms: Pre-training Vision Transformers with Sinusoidal Waves"."""
 
+from typing import Any
+
 import numpy as np
 
 from fdsl_gen.formula import Formula
@@ -87,7 +89,7 @@ def _render(categories: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
 
 
 @inner
-def _move(place: np.ndarray, heading: np.ndarray, stride: np.ndarray, eta: float, key: int, pixels: np.ndarray) -> None:
+def _move(place: np.ndarray, heading: np.ndarray, stride: np.ndarray, eta: Any, key: int, pixels: np.ndarray) -> None:
     for i in range(len(place)):
         place[i] += heading[i] * (stride[i] - eta * noise_1d(key, i))
         pixels[i] = np.int32(np.floor(place[i]))

@@ -35,7 +35,7 @@ def paint(data: np.ndarray, starts: np.ndarray, frame: float, width: float, out:
 
 @inner
 def _count(data: np.ndarray, at: int) -> int:
-    return np.int64(data[at]) | np.int64(data[at + 1]) << 8  # type: ignore[return-value]
+    return np.int64(data[at]) | np.int64(data[at + 1]) << 8
 
 
 @inner
@@ -46,7 +46,7 @@ def _sketch(
     for _ in range(_count(data, 0)):
         n = _count(data, at)
         for k in range(at + 2, at + 2 + n):
-            right, bottom = max(right, np.int64(data[k])), max(bottom, np.int64(data[k + n]))  # type: ignore[assignment]
+            right, bottom = max(right, np.int64(data[k])), max(bottom, np.int64(data[k + n]))
         at += 2 + 2 * n
     dx, dy, at = (frame - right) / 2, (frame - bottom) / 2, 2  # the least coordinates are ignored, as Google does
     sample_size = 1 / np.sqrt(len(samples))

@@ -38,7 +38,7 @@ class _Job:
     class_folders: list[str]
     encode: Callable[[np.ndarray], bytes]
     suffix: str
-    advance: Callable[[int], None] = int
+    advance: Callable[[int], Any] = int
     core: AbstractContextManager[Any] = nullcontext()
 
 

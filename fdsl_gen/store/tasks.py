@@ -23,7 +23,7 @@ class Job:
     splits: dict[str, Dataset]
     recipe: dict[str, Any]
     samples: int  # images that are rendered again from each shard found on disk
-    advance: Callable[[int], None] = int  # told of each number of images done; may raise to stop the work
+    advance: Callable[[int], Any] = int  # told of each number of images done; may raise to stop the work
     core: AbstractContextManager[Any] = nullcontext()  # held while computing, and not while waiting for the disk
 
 

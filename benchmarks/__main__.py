@@ -1,0 +1,5 @@
+"""`torchrun -m benchmarks run ...` starts here."""
+
+from benchmarks.cli import main
+
+main()

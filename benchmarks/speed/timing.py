@@ -1,0 +1,80 @@
+"""Clocks, and the row that they fill."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from fdsl_gen import Error
+
+# A child's peak memory starts from that of the process that forks it, so a small one stands in between.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    brief: bool
+    sketches: Path | None
+
+    def sized(self, full: int, brief: int) -> int:
+        return brief if self.brief else full
+
+    def race(self, count: int, *runners: Callable[[], object], rounds: int = 5) -> list[float]:
+        """Each runner's best seconds for one of `count` items. They take turns, after a round to warm up."""
+        times = [[seconds(runner) for runner in runners] for _ in range(1 + self.sized(rounds, 1))]
+        return [min(column) / count for column in zip(*times[1:], strict=True)]
+
+
+def seconds(runner: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    runner()
+    return time.perf_counter() - started
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float  # peak resident memory
+
+
+def run(package: str, *arguments: object, env: dict[str, str] | None = None) -> Run:
+    """A whole command in a new process, start-up included."""
+    command = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, "-m", package, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=env)
+    if done.returncode:
+        raise Error(f"{package} failed: {done.stderr.strip().splitlines()[-1]}")
+    elapsed, peak = map(float, done.stdout.split())
+    return Run(elapsed, peak / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+def duration(time: float) -> str:
+    unit, scale = next((pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if time >= pair[1]), ("ns", 1e-9))
+    return f"{time / scale:.3g} {unit}" if time / scale < 999 else f"{time / scale:.0f} {unit}"
+
+
+class Row(NamedTuple):
+    path: str
+    ours: float
+    peer: str = ""
+    theirs: float = 0
+    goal: float = 2
+    note: str = ""
+
+    def __str__(self) -> str:
+        ours = duration(self.ours) + (f", {self.note}" if self.note else "")
+        if not self.peer:
+            return f"| {self.path} | {ours} | | | | |"
+        ratio = self.theirs / self.ours
+        goal = f"{self.goal:g}x" + ", missed" * (ratio < self.goal)
+        return (
+            f"| {self.path} | {ours} | {self.peer} | {duration(self.theirs)} | {ratio:.{1 + (ratio < 2)}f}x | {goal} |"
+        )
