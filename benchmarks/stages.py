@@ -127,7 +127,7 @@ def _run(
     elif stage.weights not in ("", "timm"):
         weights.transplant(weights.read(Path(stage.weights).expanduser())[0], network.body, False, stage.weights)
     network.to(machine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    setup = Setup(network, stage, machine, data.train)
+    setup = Setup(network, stage, machine, data.train, data.unlabelled)
     made = terms.build(setup)
     carried = torch.nn.ModuleDict({name: term for name, term in made.items() if term.carried})
     if before and previous and before["carries"] and carried:

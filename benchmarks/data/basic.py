@@ -98,11 +98,11 @@ def cut_validation(data: Dataset) -> tuple[Dataset, Dataset]:
 
 
 def without_labels(data: Dataset) -> Dataset:
-    """The images alone. Every label is 0, and the order comes from the pixels, so neither tells a class."""
+    """The images alone. They are ordered by their pixels and labelled by their place, so neither tells a class."""
     blocks = data.blocks(np.arange(len(data)))
     hashes = np.array([xxhash.xxh3_64_intdigest(image.data) for _, images in blocks for image in images], np.uint64)
     order = np.argsort(hashes, kind="stable")
-    blind = Subset(data, order, np.zeros(len(data), np.int64), ["unlabelled"])
+    blind = Subset(data, order, np.arange(len(data)), ["unlabelled"])
     blind._recipe = {"count": len(data), "pixels": digest(hashes[order])}
     return blind
 

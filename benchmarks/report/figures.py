@@ -132,7 +132,7 @@ def filters(rows: Rows, out: Path) -> bytes | None:
         return None
     figure, axes = panels(len(sheets), 2.3, 1.9, 5)
     for ax, (name, sheet) in zip(axes, sheets.items(), strict=True):
-        ax.imshow(sheet.permute(1, 2, 0).clamp(0, 1))
+        ax.imshow(sheet.permute(1, 2, 0).clamp(0, 1).numpy())
         ax.set_title(name, size=9)
         ax.axis("off")
     return png(figure)

@@ -34,7 +34,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     resident = itertools.repeat(tuple(tensor.clone() for tensor in next(fed)))
 
     def ours(batches: Any) -> float:
-        losses = [trainer.step(number, steps, next(batches), None) for number in range(steps)]
+        losses = [trainer.step(number, steps, next(batches)) for number in range(steps)]
         return losses[-1]["labels"].item()  # waits for the device
 
     fdsl_gen.export(data, bench.folder / "pngs")

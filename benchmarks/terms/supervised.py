@@ -34,8 +34,6 @@ class Rotation(Term):
         self.head = nn.Linear(setup.probe().result.shape[1], 4)
 
     def loss(self, step: Step) -> Tensor:
-        with torch.no_grad():
-            _ = step.target  # the clean pass keeps batch norm's statistics
         return (self._turned(step, step.photos) + self._turned(step, step.sketches)) / 2
 
     def _turned(self, step: Step, images: Tensor) -> Tensor:

@@ -59,14 +59,15 @@ class Trainer:
         self.machine.generator.manual_seed(int(fingerprint([self.seed, *place]), 16))
 
     def step(
-        self, number: int, steps: int, batch: tuple[Tensor, Tensor], unlabelled: Tensor | None
+        self, number: int, steps: int, batch: tuple[Tensor, Tensor], unlabelled: tuple[Tensor, Tensor] | None = None
     ) -> dict[str, Tensor]:
         """One update of the critics, if any, then one of everything else. Returns each term's loss."""
         self.reseed(number, self.machine.rank)
-        photos, sketches = (None if x is None else view(x, self.stage, True) for x in (batch[0], unlabelled))
+        photos = view(batch[0], self.stage, True)
+        sketches, rows = (view(unlabelled[0], self.stage, True), unlabelled[1]) if unlabelled else (None, None)
         step = Step(
-            self.network, self.average, self.machine.generator, number, number / steps, photos, batch[1], sketches
-        )  # type: ignore[arg-type]
+            self.network, self.average, self.machine.generator, number, number / steps, photos, batch[1], sketches, rows
+        )
         for term in self.terms.values():
             term.prepare(step)
         for phase, optimizer in self.optimizers.items():
@@ -83,6 +84,9 @@ class Trainer:
                 total.backward(inputs=group["params"])
                 self.machine.average(parameter.grad for parameter in group["params"])
                 optimizer.step()
+        if not step.tracked:  # no term needed the clean pass, but batch norm does
+            with torch.no_grad(), self.machine.autocast():
+                step.run(photos if sketches is None else sketches, track=True)
         if self.average is not self.network:
             ours, theirs = (
                 [t for t in m.state_dict().values() if t.is_floating_point()] for m in (self.average, self.network)
@@ -111,6 +115,7 @@ def train(trainer: Trainer, data: Data, checkpoint: Path, title: str) -> dict[st
     if saved := weights.read_checkpoint(checkpoint):
         trainer.restore(saved)
         log, sums = saved["log"], {name: value.to(machine.device) for name, value in saved["sums"].items()}
+    setup.train.read([0])  # loads or compiles its kernels before the clock starts
     machine.wait()
     first, streams = log["steps"], [feed.endless(log["steps"]) for feed in feeds]
     started = saved_at = time.perf_counter()
@@ -129,8 +134,7 @@ def train(trainer: Trainer, data: Data, checkpoint: Path, title: str) -> dict[st
                 trainer.reseed("epoch", number)
                 for term in trainer.terms.values():
                     term.begin_epoch(setup, fresh)
-            batch, *unlabelled = map(next, streams)
-            for name, loss in trainer.step(number, steps, batch, unlabelled[0][0] if unlabelled else None).items():
+            for name, loss in trainer.step(number, steps, *map(next, streams)).items():
                 sums[name] = sums.get(name, 0) + loss.float()
             log["steps"] = number + 1
             if due(number, _CURVE_POINTS):  # only here does the loop wait for the device

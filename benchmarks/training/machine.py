@@ -80,6 +80,12 @@ class Machine:
             dist.all_reduce(tensor)
         return tensor
 
+    def gather(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Every process's tensor, one after another."""
+        slots = tensor.new_zeros(self.world, *tensor.shape)
+        slots[self.rank] = tensor
+        return self.total(slots).flatten(0, 1)
+
     def average(self, tensors: Iterable[torch.Tensor | None]) -> None:
         """Replace each float tensor by its mean over all processes, in one message."""
         floats = [t for t in tensors if t is not None and t.is_floating_point()] if self.world > 1 else []

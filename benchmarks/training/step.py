@@ -17,12 +17,13 @@ from fdsl_gen import Dataset
 
 @dataclass
 class Setup:
-    """What a term is built from. The unlabelled images reach it only through `Step.sketches`."""
+    """What a term is built from."""
 
     network: Network
     stage: Stage
     machine: Machine
     train: Dataset  # a term may put another of the same length in its place
+    unlabelled: Dataset | None = None
 
     @torch.no_grad()
     def probe(self) -> Output:
@@ -47,6 +48,8 @@ class Step:
     photos: Tensor  # the labelled images, whatever they show
     labels: Tensor
     sketches: Any  # the unlabelled images, or None
+    rows: Any  # where those stand in their dataset
+    tracked: bool = False  # whether a pass has updated batch norm's statistics
 
     @cached_property
     def source(self) -> Output:
@@ -59,6 +62,7 @@ class Step:
     def run(self, images: Tensor, track: bool = False, pooled: bool = False) -> Output:
         """A training pass. All passes of a step share their dropout masks and noise, so they differ by input alone."""
         self.network.track_statistics(track)
+        self.tracked |= track
         with self._same_noise():
             output = self.network(images, pooled)
         self.network.track_statistics(True)

@@ -68,9 +68,7 @@ def transplant(state: State, body: Any, keep_head: bool, origin: object) -> None
     wrong = [name for name in own.keys() ^ given.keys() if not name.endswith("num_batches_tracked")]
     wrong += [name for name in own.keys() & given.keys() if own[name].shape != given[name].shape]
     if wrong:
-        raise Error(
-            f"{origin} doesn't fit the model: {len(wrong)} keys differ, such as {min(wrong)}; name the model that it is for"
-        )
+        raise Error(f"{origin} doesn't fit the model: {len(wrong)} keys differ, such as {min(wrong)}; name its model")
     body.load_state_dict(given, strict=False)
 
 

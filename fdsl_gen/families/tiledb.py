@@ -75,7 +75,7 @@ class TileDB(Formula):
         from fdsl_gen.raster import tiles
 
         rings, pitches = self.outlines(categories, instances)
-        tiles.paint(rings, pitches, self.height, self.outline, keys, out)
+        tiles.paint(rings, pitches, self.height, self.outline, self.outline < 1 or None, keys, out)
 
 
 @inner

@@ -29,7 +29,7 @@ class _Kernel:
     def __init__(self, function: Callable[..., Any], **options: bool) -> None:
         functools.update_wrapper(self, function)
         self._function = function
-        self._options = {"nogil": True, "error_model": "numpy", "_nrt": True} | options
+        self._options = {"nogil": True, "error_model": "numpy", "_nrt": True, "no_cfunc_wrapper": True} | options
 
     def __call__(self, *args: Any) -> Any:
         return self._dispatcher(*args)

@@ -23,12 +23,12 @@ def new_field(planes: int, height: int, width: int) -> np.ndarray:
 
 @inner
 def window(field: np.ndarray, p: complex, q: complex, reach: float) -> tuple[int, int, int, int]:
-    """Left, right, top and bottom of the pixels near the box of p and q. The left is a whole number of lanes."""
+    """Left, right, top and bottom of the pixels wholly within `reach` of the box of p and q, in whole lanes."""
     return (
-        max(math.ceil(min(p.real, q.real) - reach - 0.75), 0) & -LANES,
-        min(math.floor(max(p.real, q.real) + reach + 0.75), field.shape[2]),
-        max(math.ceil(min(p.imag, q.imag) - reach - 0.75), 0),
-        min(math.floor(max(p.imag, q.imag) + reach + 0.75), field.shape[1]),
+        max(math.ceil(min(p.real, q.real) - reach), 0) & -LANES,
+        min(math.floor(max(p.real, q.real) + reach), field.shape[2]),
+        max(math.ceil(min(p.imag, q.imag) - reach), 0),
+        min(math.floor(max(p.imag, q.imag) + reach), field.shape[1]),
     )
 
 
@@ -39,7 +39,7 @@ def approach(field: np.ndarray, p: complex, q: complex, reach: float, samples: A
     Plane s of the field is measured at the point `samples[s]` of each pixel. Sixteen pixels are done at once.
     """
     _, height, width = field.shape
-    left, right, top, bottom = window(field, p, q, reach)
+    left, right, top, bottom = window(field, p, q, reach + samples[-1].real)
     if top >= bottom:
         return
     dx, dy = np.float32(q.real - p.real), np.float32(q.imag - p.imag)

@@ -78,7 +78,7 @@ def _composite(
 ) -> None:
     """Lay the stroke in the field over the picture, and clear the field."""
     _, height, stride = field.shape
-    left, right, top, bottom = pen.window(field, low, high, reach)
+    left, right, top, bottom = pen.window(field, low, high, reach + 0.75)
     for row in range(top, bottom):
         for at in range(row * stride + left, row * stride + right, LANES):
             ink = splat(0)

@@ -1,4 +1,4 @@
-"""Paints a tiling of one shape in columns: odd columns are mirrored, and half a tile lower.
+"""Paints a tiling of one shape.
 
 The picture repeats every `height` rows, except for its colours. So the shapes are worked out once, for one band of
 that height, as runs of pixels and a shade. Each band of the image is then block copies and one multiplication.
@@ -9,14 +9,13 @@ import math
 import numpy as np
 
 from fdsl_gen.raster import pen
-from fdsl_gen.raster.fills import add_area
+from fdsl_gen.raster.borders import blend_borders, border_shares
 from fdsl_gen.raster.jit import inner, kernel
+from fdsl_gen.raster.lattice import MARGIN, bounds, place
 from fdsl_gen.raster.random import subkey
 from fdsl_gen.raster.simd import BLOCK, LANES, copy_block, load, store
 
-MARGIN = 3  # columns and rows of tiles beyond the frame that can reach into it
 RUN = BLOCK // 3  # pixels that one block copy paints
-WHOLE = 4096  # a whole pixel's area, in the units that borders are blended in
 
 
 @inner
@@ -27,12 +26,21 @@ def colour(key: int, column: int, row: int) -> int:
 
 @kernel
 def paint(
-    rings: np.ndarray, pitches: np.ndarray, height: int, outline: float, keys: np.ndarray, out: np.ndarray
+    rings: np.ndarray,
+    pitches: np.ndarray,
+    height: int,
+    outline: float,
+    blend: bool | None,
+    keys: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Paint `out[i]` with copies of `rings[i]`, in columns `pitches[i]` apart. Lengths are in pixels.
 
     A ring is closed, runs clockwise on screen around its tile's centre, and shares its second half with the first
     halves of its neighbours. Tile (0, 0) is centred on the top left corner.
+
+    An outline of a pixel or more hides one of the two tiles in each border pixel. Under a thinner one, `blend` mixes
+    them by area. It is True or None, so that the code for it is compiled only when it is used.
     """
     size = out.shape[1]
     bands = -(-size // height)
@@ -51,13 +59,13 @@ def paint(
         _trace(ring, pitch, columns, rows, outline, steps, field)
         count = _collect_runs(steps, columns * rows - 1, runs)
         _shade(field, outline, line, shade)
-        # An outline of a pixel or more hides one of the two tiles in each border pixel, so nothing needs blending.
-        pixels, shares = _border_shares(ring, pitch, columns if outline < 1 else 0, rows, height, size)
+        if blend is not None:
+            pixels, shares = border_shares(ring, pitch, columns, rows, height, size)
         for band in range(bands):
             for r in range(count):  # a copy overshoots its run, and the next one paints over that
                 copy_block(canvas, runs[np.uint64(r), 0], swatches, (runs[np.uint64(r), 1] + band) * (BLOCK // 8))
-            if outline < 1:
-                _blend(pixels, shares, swatches[band:], canvas)
+            if blend is not None:
+                blend_borders(pixels, shares, swatches[band:], canvas)
             _darken(canvas, shade.ravel(), out[i, band * height : (band + 1) * height].ravel())
 
 
@@ -73,33 +81,18 @@ def _mix(key: int, rows: int, swatches: np.ndarray) -> None:
 
 
 @inner
-def _place(point: complex, column: int, pitch: float, height: int) -> complex:
-    odd = column & 1
-    return complex(column * pitch + (1 - 2 * odd) * point.real, odd * height / 2 + point.imag)
-
-
-@inner
-def _bounds(ring: np.ndarray) -> tuple[float, float]:
-    """How far a tile reaches from its centre, across and down."""
-    across = down = 0.0
-    for point in ring:
-        across, down = max(across, abs(point.real)), max(down, abs(point.imag))
-    return across, down
-
-
-@inner
 def _trace(
     ring: np.ndarray, pitch: float, columns: int, rows: int, outline: float, steps: np.ndarray, field: np.ndarray
 ) -> None:
     """Walk one tile of each column, noting in `steps` where its slot starts and ends, and in `field` its outline."""
     height, size = steps.shape[0], steps.shape[1] - 1
     reach = outline / 2 + 0.5
-    across = _bounds(ring)[0] + reach
+    across = bounds(ring)[0] + reach
     for column in range(-MARGIN, columns - MARGIN):
         if not -across < column * pitch < size + across:
             continue
         for s in range(len(ring) - 1):
-            p, q = _place(ring[s], column, pitch, height), _place(ring[s + 1], column, pitch, height)
+            p, q = place(ring[s], column, pitch, height), place(ring[s + 1], column, pitch, height)
             low, high = min(p.imag, q.imag), max(p.imag, q.imag)
             sign = 1 if (q.imag < p.imag) != (column & 1) else -1
             slope = (q.real - p.real) / (q.imag - p.imag)
@@ -121,17 +114,17 @@ def _collect_runs(steps: np.ndarray, last_slot: int, runs: np.ndarray) -> int:
     for y in range(height):
         slot = 0
         for start in range(0, size, RUN):
-            runs[count, 0], runs[count, 1] = (y * size + start) * 3, min(max(slot + steps[y, start], 0), last_slot)
-            slot += steps[y, start]
-            count += 1
-            for x in range(start + 1, min(start + RUN, size)):  # no branch: an entry is kept only where a run starts
+            always = True
+            for x in range(start, min(start + RUN, size)):  # no branch: an entry is kept only where a run starts
                 step = steps[y, np.uint64(x)]
                 slot += step
-                runs[np.uint64(count), 0] = (y * size + x) * 3
-                runs[np.uint64(count), 1] = min(max(slot, 0), last_slot)
-                count += step != 0
+                runs[np.uint64(count), 0], runs[np.uint64(count), 1] = (y * size + x) * 3, slot
+                count += (step != 0) | always
+                always = False
         for x in range(size + 1):
             steps[y, x] = 0
+    for r in range(count):  # in a sliver where flattened edges cross, the sum is no tile's slot
+        runs[r, 1] = min(max(runs[r, 1], 0), last_slot)
     return count
 
 
@@ -153,63 +146,3 @@ def _shade(field: np.ndarray, outline: float, line: np.ndarray, shade: np.ndarra
 def _darken(canvas: np.ndarray, shade: np.ndarray, out: np.ndarray) -> None:
     for b in range(len(out)):
         out[b] = np.uint16(np.uint16(canvas[b]) * np.uint16(shade[b]) + np.uint16(255)) >> 8
-
-
-@kernel
-def _border_shares(
-    ring: np.ndarray, pitch: float, columns: int, rows: int, height: int, size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The band's border pixels as (byte position, end of its shares), and those shares as (slot, exact area)."""
-    if columns == 0:
-        return np.empty((0, 2), np.int32), np.empty((0, 2), np.int32)
-    across, down = _bounds(ring)
-    steps = np.zeros((int(2 * down) + 4, int(2 * across) + 5))
-    found = np.empty((height * size, 4, 2), np.int32)  # even the smallest tiles meet at most four to a pixel
-    counts = np.zeros(height * size, np.uint8)
-    for column in range(-MARGIN, columns - MARGIN):
-        if not -across < column * pitch < size + across:
-            continue
-        left, top = math.floor(column * pitch - across) - 1, math.floor((column & 1) * height / 2 - down) - 1
-        for s in range(len(ring) - 1):
-            p, q = _place(ring[s], column, pitch, height), _place(ring[s + 1], column, pitch, height)
-            add_area(steps, p - complex(left, top), q - complex(left, top))
-        for y in range(steps.shape[0]):
-            band, area = (top + y) // height, 0.0
-            for x in range(steps.shape[1]):
-                area += steps[y, x]
-                steps[y, x] = 0
-                share, pixel = int(abs(area) * WHOLE + 0.5), (top + y - band * height) * size + left + x
-                if 0 < share < WHOLE and 0 <= left + x < size and counts[pixel] < 4:
-                    found[pixel, counts[pixel], 0] = (column + MARGIN) * rows + MARGIN - band
-                    found[pixel, counts[pixel], 1] = share
-                    counts[pixel] += 1
-    pixels, shares = np.empty((len(counts), 2), np.int32), np.empty((4 * len(counts), 2), np.int32)
-    n = end = 0
-    for pixel in range(len(counts)):
-        if counts[pixel] > 1:
-            total = 0
-            for k in range(counts[pixel]):
-                total += found[pixel, k, 1]
-            for k in range(counts[pixel]):
-                shares[end, 0], shares[end, 1] = found[pixel, k, 0], found[pixel, k, 1] * WHOLE // total
-                end += 1
-            pixels[n, 0], pixels[n, 1] = pixel * 3, end
-            n += 1
-    return pixels[:n], shares[:end]
-
-
-@inner
-def _blend(pixels: np.ndarray, shares: np.ndarray, swatches: np.ndarray, canvas: np.ndarray) -> None:
-    """Repaint each border pixel as the mean of its tiles by area. The three channels share one integer."""
-    start = 0
-    for n in range(len(pixels)):
-        total = WHOLE // 2 * (1 + (1 << 20) + (1 << 40))
-        for k in range(start, pixels[n, 1]):
-            c = swatches[np.uint64(shares[np.uint64(k), 0]), 0]
-            total += (c & 0xFF | (c & 0xFF00) << 12 | (c & 0xFF0000) << 24) * shares[np.uint64(k), 1]
-        at, start = pixels[n, 0], pixels[n, 1]
-        canvas[np.uint64(at)], canvas[np.uint64(at + 1)], canvas[np.uint64(at + 2)] = (
-            total >> 12,
-            total >> 32,
-            total >> 52,
-        )

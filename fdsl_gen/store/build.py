@@ -133,4 +133,4 @@ def sample(data: Dataset) -> np.ndarray:
 
 def bytes_per_image(data: Dataset) -> float:
     images = sample(data)
-    return sum(len(chunks.deflate(image)) + _CHUNK_OVERHEAD for image in images) / len(images)
+    return sum(chunks.likely_size(image) + _CHUNK_OVERHEAD for image in images) / len(images)

@@ -1,14 +1,18 @@
-"""Chunks for HDF5's standard gzip filter, made by ISA-L outside HDF5's global lock."""
+"""Chunks for HDF5's standard gzip filter, coded outside HDF5's global lock.
+
+ISA-L compresses these images fastest, and libdeflate inflates them fastest.
+"""
 
 import struct
 from collections.abc import Iterator
 
+import deflate as libdeflate
 import numpy as np
 from isal import isal_zlib
 
 CHUNK_BYTES = 16_384  # smaller images share a chunk
 _LEVEL = 2
-_WORTHWHILE = 0.8  # above this ratio, stored blocks serve better: they are written and read at the speed of a copy
+_WORTHWHILE = 0.6  # above this ratio, stored blocks serve better: they are written and read at the speed of a copy
 _STORED_BLOCK = 0xFFFF
 
 
@@ -30,6 +34,11 @@ def encode(images: np.ndarray, per_chunk: int) -> Iterator[bytes]:
     yield from map(deflate if len(first) < _WORTHWHILE * pieces.shape[1] else _store, pieces[1:])
 
 
+def likely_size(image: np.ndarray) -> int:
+    size = len(deflate(image))
+    return size if size < _WORTHWHILE * image.size else image.size
+
+
 def _store(data: np.ndarray) -> bytes:
     """A zlib stream of stored blocks. ISA-L has no such level, and zlib's spends its time on the checksum."""
     parts: list[bytes | memoryview] = [b"\x78\x01"]
@@ -42,8 +51,8 @@ def _store(data: np.ndarray) -> bytes:
 def decode(chunk: bytes, size: int) -> np.ndarray:
     """The chunk's `size` bytes. Raises ValueError if its checksum or length is wrong."""
     try:
-        data = isal_zlib.decompress(chunk, bufsize=size)
-    except (isal_zlib.error, EOFError) as error:
+        data = libdeflate.zlib_decompress(chunk, size)
+    except libdeflate.DeflateError as error:
         raise ValueError("a chunk fails its checksum") from error
     if len(data) != size:
         raise ValueError("a chunk has the wrong length")

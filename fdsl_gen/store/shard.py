@@ -19,7 +19,7 @@ from fdsl_gen.store.manifest import FORMAT_VERSION, Shard
 
 SEAL_BYTES = 16  # a shard ends in the XXH3-128 of all before, so it can be checked without a manifest
 STANDARD = ("images", "labels", "chunks")  # every other array is provenance
-_READ_BYTES = 1 << 20
+_READ_BYTES = 1 << 19
 
 
 class BadShard(Error):
@@ -105,6 +105,8 @@ def examine(path: Path, entry: Shard, recipe: dict[str, Any]) -> Shard:
             if (seal := raw.read()) != checksum.digest():
                 raise BadShard(path, "is damaged")
             checksum.update(seal)
+            if checksum.hexdigest() == entry.checksum:
+                return entry
             with opened(path, raw) as file:
                 held = json.loads(file.attrs["recipe"]), file.attrs["split"].decode(), file.attrs["start"]
                 if (*held, len(file["labels"])) != (recipe, entry.split, entry.start, entry.count):
@@ -115,10 +117,10 @@ def examine(path: Path, entry: Shard, recipe: dict[str, Any]) -> Shard:
     return msgspec.structs.replace(entry, bytes=size, checksum=checksum.hexdigest(), digest=digest)
 
 
-def _hash(raw: BinaryIO, size: int) -> "xxhash.xxh3_128":
-    checksum = xxhash.xxh3_128()
+def _hash(raw: Any, size: int) -> "xxhash.xxh3_128":
+    checksum, buffer = xxhash.xxh3_128(), memoryview(bytearray(_READ_BYTES))
     for start in range(0, size, _READ_BYTES):
-        checksum.update(raw.read(min(_READ_BYTES, size - start)))
+        checksum.update(buffer[: raw.readinto(buffer[: size - start])])
     return checksum
 
 
@@ -126,7 +128,7 @@ class _Sink:
     """The file that HDF5 writes to. HDF5 can't close a file after a failed write, so failures are kept from it."""
 
     def __init__(self, path: Path, mode: str) -> None:
-        self._raw = path.open(mode + "b", buffering=_READ_BYTES)
+        self._raw = path.open(mode + "b")
         self._failure: OSError | None = None
         self.read, self.tell = self._raw.read, self._raw.tell
         self.seek, self.write, self.truncate, self.flush = map(self._guarded, ("seek", "write", "truncate", "flush"))

@@ -14,7 +14,7 @@ from tests.support import digests, quickdraw_folder, run, start, wait_for
 @pytest.fixture(scope="module")
 def client():
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
         Client(cluster) as client,
     ):
         yield client
@@ -43,7 +43,7 @@ def test_a_folder_that_is_not_shared_is_a_clear_error(client):
 
 def test_no_scheduler_is_a_clear_error(monkeypatch, tmp_path):
     monkeypatch.setattr(ours, "CONNECT_SECONDS", 0.3)
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as closed:
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as closed:
         address = closed.scheduler_address
     with pytest.raises(fdsl_gen.Error, match="no Dask scheduler"):
         fdsl_gen.write(fdsl_gen.TileDB(categories=1, instances=1), "out", scheduler=address)

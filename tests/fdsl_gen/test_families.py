@@ -19,7 +19,14 @@ from tests.support import ROOT, everything, with_h5py
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 
 # By family and revision. A change to a family's pixels needs a new revision, never a new digest for an old one.
-DIGESTS = {}
+DIGESTS = {
+    "tiledb 1": "24f72f28c9495675",
+    "perlin 1": "f2ab056cde9858ea",
+    "bezier 1": "81994aa5eb74337b",
+    "fractal 1": "40756f5bde0bfb25",
+    "visualatom 1": "8d459d45ce018d5a",
+    "tiledb 1, no outline": "7e9b580928aa0356",
+}
 
 
 def digests():

@@ -85,7 +85,7 @@ def test_bezier_agrees_with_cairo(size, category):
             context.line_to(*q)
             context.stroke()
     theirs, ours = np.frombuffer(surface.get_data(), np.uint8)[::4].reshape(size, size), rendered(data, category, 3)
-    assert np.abs(ours - theirs)[theirs > 0].mean() < 8
+    assert np.abs(ours - theirs)[theirs > 0].mean() < 15  # Wu's method spreads a slanted line less widely
     assert ours.sum() == pytest.approx(theirs.sum(), rel=0.03)
 
 

@@ -73,8 +73,8 @@ def test_too_few_drawings_is_an_error_with_the_counts(tmp_path):
     (tmp_path / "cat.bin").write_bytes(
         binary([*scribbles(10), [], *scribbles(2)], recognized=[i % 2 == 0 for i in range(13)])
     )
-    with pytest.raises(Error, match="cat has 5 of 6"):
-        select("cat", tmp_path, train_per_class=4, test_per_class=2)
+    with pytest.raises(Error, match="cat has 6 of 7"):
+        select("cat", tmp_path, train_per_class=5, test_per_class=2)
     assert len(select("cat", tmp_path, train_per_class=8, test_per_class=2, unrecognized=True)) == 8
     with pytest.raises(Error, match="cat has 10 of 11"):
         select("cat", tmp_path, train_per_class=9, test_per_class=2, unrecognized=True)
