@@ -88,26 +88,23 @@ class Dataset(ABC):
             yield block, self.read(block, buffer[: len(block)])
 
     def __getitem__(self, index: int) -> tuple[Any, int]:
-        row = operator.index(index)
-        if not -len(self) <= row < len(self):
-            raise IndexError(f"index {row} is outside a dataset of {len(self):,} images")
-        return self._items(np.array([row % len(self)]))[0]
+        row, count = operator.index(index), len(self)
+        if not -count <= row < count:
+            raise IndexError(f"index {row} is outside a dataset of {count:,} images")
+        rows, images = np.array([row % count]), np.empty((1, *self.shape), np.uint8)
+        self._read(rows, images)
+        return self._transformed(images[0]), self._labels(rows).item()
 
     def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, int]]:
         """What a `DataLoader` calls, to read a whole batch at once."""
-        return self._items(self._rows(indices))
+        return list(zip(map(self._transformed, self.read(indices)), self.labels(indices).tolist(), strict=True))
 
-    def _items(self, rows: np.ndarray) -> list[tuple[Any, int]]:
-        images: Any = np.empty((len(rows), *self.shape), np.uint8)
-        if len(rows):
-            self._read(rows, images)
-        if self.transform is not None:
-            from PIL import Image
+    def _transformed(self, image: np.ndarray) -> Any:
+        if self.transform is None:
+            return image
+        from PIL import Image
 
-            grey = self.shape[2] == 1
-            pictures = (Image.fromarray(im[..., 0]).convert("RGB") if grey else Image.fromarray(im) for im in images)
-            images = map(self.transform, pictures)
-        return list(zip(images, self._labels(rows).tolist(), strict=True))
+        return self.transform(Image.fromarray(image if image.shape[2] == 3 else image[..., 0]).convert("RGB"))
 
     def _rows(self, indices: ArrayLike) -> np.ndarray:
         rows = np.asarray(indices)

@@ -93,11 +93,11 @@ class Formula(_Declared, Dataset):
     def parameters(self, categories: ArrayLike) -> np.ndarray:
         """One row from `category` for each of these. Each is worked out once, when first needed, on every core."""
         wanted = np.asarray(categories)
-        if not self._known[wanted].all():
+        if 0 in self._known.take(wanted).tobytes():
             missing = np.unique(wanted[self._known[wanted] == 0]) % self.categories
             pieces = np.array_split(missing, -(-len(missing) // 16))
             list(thread_map(self._define, pieces) if len(pieces) > 1 else map(self._define, pieces))
-        return self._table[wanted]
+        return self._table.take(wanted, 0)
 
     def _define(self, categories: np.ndarray) -> None:
         for number, key in zip(categories.tolist(), category_keys(self.seed, categories).tolist(), strict=True):

@@ -99,10 +99,10 @@ class FractalDB(Formula):
         for rows in np.split(order, np.flatnonzero(np.diff(orbit_keys[order])) + 1):
             first = rows[0]
             for system in _weighted(self.system(categories[first]), weights[first]):
-                reached = chaos.play(system, orbit_keys[first], self.padding, points, stamps)
-                if reached and chaos.cover(stamps, owners) / 2 >= LEAST_FILL * self.size**2:  # masks light half
+                drawn = chaos.play(system, orbit_keys[first], self.padding, points, stamps)
+                if drawn and chaos.cover(stamps, owners) / 2 >= LEAST_FILL * self.size**2:  # masks light half
                     break
-            if not reached:
+            if not drawn:
                 name = self.classes[categories[first]]
                 raise Error(f"the orbit of category {name} diverges or collapses to a line: check its maps")
             chaos.paste(owners, mask_keys[rows], flips[rows], GREY, rows, out)
@@ -160,7 +160,11 @@ def _keyed_search(key: int) -> np.ndarray:
     points, stamps = _scratch(SEARCH_POINTS, SEARCH_SIZE)
     candidates = (_candidate(key, number) for number in itertools.count())
     least = SEARCH_FILL * SEARCH_SIZE**2
-    return next(maps for maps, trial in candidates if chaos.play(maps, trial, SEARCH_PADDING, points, stamps) >= least)
+    return next(
+        maps
+        for maps, trial in candidates
+        if chaos.play(maps, trial, SEARCH_PADDING, points, stamps) and np.count_nonzero(stamps) >= least
+    )
 
 
 def official_search() -> Iterator[np.ndarray]:

@@ -11,8 +11,8 @@ _BATCH = 1024
 
 
 @kernel
-def play(system: np.ndarray, key: int, padding: int, points: np.ndarray, stamps: np.ndarray) -> int:
-    """Play the game, and return how many pixels it reached: none if it diverged or collapsed.
+def play(system: np.ndarray, key: int, padding: int, points: np.ndarray, stamps: np.ndarray) -> bool:
+    """Play the game, and return whether it drew anything: not if it diverged or collapsed.
 
     `points` is float32 (2, n) scratch space, n a multiple of `LANES`. `stamps` is the int32 image with a margin of
     one pixel. Each pixel gets the number, from 1, of the last point in it. Each axis is scaled to the frame alone.
@@ -22,12 +22,11 @@ def play(system: np.ndarray, key: int, padding: int, points: np.ndarray, stamps:
     _orbits(maps, key, np.empty(_BATCH, np.float32), points, ends)
     left, top = ends[0].min(), ends[2].min()
     width, height = ends[1].max() - left, ends[3].max() - top
-    stamps[:] = 0
     if not (np.isfinite(ends).all() and 1e-30 < width < 1e30 and 1e-30 < height < 1e30):
-        return 0
+        return False
     room = np.float32(len(stamps) - 2 - 2 * padding) * np.float32(1 - 1e-6)
     _stamp(points, left, top, room / width, room / height, padding + 1, np.empty(_BATCH, np.uint32), stamps)
-    return _reached(stamps.ravel())
+    return True
 
 
 @inner
@@ -76,20 +75,14 @@ def _stamp(
     stamps: np.ndarray,
 ) -> None:
     flat, side = stamps.reshape(-1), np.int32(len(stamps))
+    for i in range(len(flat)):
+        flat[i] = 0
     for start in range(0, points.shape[1], _BATCH):
         xs, ys = points[0][start : start + _BATCH], points[1][start : start + _BATCH]
         for i in range(len(xs)):
             places[i] = (np.int32((ys[i] - top) * sy) + offset) * side + np.int32((xs[i] - left) * sx) + offset
         for i in range(len(xs)):
             flat[places[i]] = start + i + 1
-
-
-@inner
-def _reached(stamps: np.ndarray) -> int:
-    count = np.int32(0)
-    for i in range(len(stamps)):
-        count = np.int32(count + (stamps[i] > 0))
-    return int(count)
 
 
 @inner

@@ -13,9 +13,10 @@ from fdsl_gen.raster.borders import blend_borders, border_shares
 from fdsl_gen.raster.jit import inner, kernel
 from fdsl_gen.raster.lattice import MARGIN, bounds, place
 from fdsl_gen.raster.random import subkey
-from fdsl_gen.raster.simd import BLOCK, LANES, copy_block, load, store
+from fdsl_gen.raster.simd import BLOCK, LANES, copy_block, load, load_word, store
 
 RUN = BLOCK // 3  # pixels that one block copy paints
+_SLAB_PIXELS = 8192  # so that what is painted stays in the first-level cache
 
 
 @inner
@@ -46,27 +47,30 @@ def paint(
     bands = -(-size // height)
     rows = bands + 2 * MARGIN  # a tile's slot is (column + MARGIN) * rows + row + MARGIN
     steps = np.zeros((height, size + 1), np.int32)
-    runs = np.empty((height * size + 1, 2), np.int32)
     field = pen.new_field(1, height, size)
+    slab = min(max(_SLAB_PIXELS // size, 1), height) if blend is None else height  # rows painted at a time
+    runs = np.empty((slab * size + 1, 2), np.int32)
     line = np.empty(field.shape[2], np.uint8)
-    shade = np.empty((height, size * 3), np.uint8)
-    canvas = np.empty(height * size * 3 + BLOCK, np.uint8)
+    shade = np.empty((slab, size * 3), np.uint8)
+    canvas = np.empty(slab * size * 3 + BLOCK, np.uint8)
     for i in range(len(out)):
         ring, pitch = rings[i], pitches[i]
         columns = int(size / pitch) + 2 * MARGIN + 1
         swatches = np.empty(((columns + 1) * rows, BLOCK // 8), np.int64)
         _mix(keys[i], rows, swatches)
         _trace(ring, pitch, columns, rows, outline, steps, field)
-        count = _collect_runs(steps, columns * rows - 1, runs)
-        _shade(field, outline, line, shade)
         if blend is not None:
             pixels, shares = border_shares(ring, pitch, columns, rows, height, size)
-        for band in range(bands):
-            for r in range(count):  # a copy overshoots its run, and the next one paints over that
-                copy_block(canvas, runs[np.uint64(r), 0], swatches, (runs[np.uint64(r), 1] + band) * (BLOCK // 8))
-            if blend is not None:
-                blend_borders(pixels, shares, swatches[band:], canvas)
-            _darken(canvas, shade.ravel(), out[i, band * height : (band + 1) * height].ravel())
+        for top in range(0, height, slab):
+            bottom = min(top + slab, height)
+            count = _collect_runs(steps[top:bottom], height > 2 * RUN, columns * rows - 1, runs)
+            _shade(field[0, top:bottom], outline, line, shade)
+            for band in range(bands):
+                for r in range(count):  # a copy overshoots its run, and the next one paints over that
+                    copy_block(canvas, runs[np.uint64(r), 0], swatches, (runs[np.uint64(r), 1] + band) * (BLOCK // 8))
+                if blend is not None:
+                    blend_borders(pixels, shares, swatches[band:], canvas)
+                _darken(canvas, shade.ravel(), out[i, band * height + top : band * height + bottom].ravel())
 
 
 @inner
@@ -107,15 +111,17 @@ def _trace(
 
 
 @inner
-def _collect_runs(steps: np.ndarray, last_slot: int, runs: np.ndarray) -> int:
-    """List the band's runs as (byte position, slot), none longer than `RUN`, and clear `steps`."""
+def _collect_runs(steps: np.ndarray, sparse: bool, last_slot: int, runs: np.ndarray) -> int:
+    """List these rows' runs as (byte position, slot), none longer than `RUN`, and clear `steps`."""
     height, size = steps.shape[0], steps.shape[1] - 1
     count = 0
     for y in range(height):
-        slot = 0
+        slot, words = 0, steps[y].view(np.uint8)
         for start in range(0, size, RUN):
-            always = True
-            for x in range(start, min(start + RUN, size)):  # no branch: an entry is kept only where a run starts
+            always, end = True, min(start + RUN, size)
+            if sparse and start + RUN < size and not _any_step(words, 4 * start):
+                end = start + 1
+            for x in range(start, end):  # no branch: an entry is kept only where a run starts
                 step = steps[y, np.uint64(x)]
                 slot += step
                 runs[np.uint64(count), 0], runs[np.uint64(count), 1] = (y * size + x) * 3, slot
@@ -129,9 +135,17 @@ def _collect_runs(steps: np.ndarray, last_slot: int, runs: np.ndarray) -> int:
 
 
 @inner
+def _any_step(row: np.ndarray, at: int) -> bool:
+    found = 0
+    for word in range(0, 4 * RUN, 8):
+        found |= load_word(row, at + word)
+    return found != 0
+
+
+@inner
 def _shade(field: np.ndarray, outline: float, line: np.ndarray, shade: np.ndarray) -> None:
     """Turn distances into the light, of 255, that the outline leaves to each byte, and clear `field`."""
-    for y in range(len(shade)):
+    for y in range(len(field)):
         for x in range(0, len(line), LANES):
             at = y * len(line) + x
             distance = load(field, at)

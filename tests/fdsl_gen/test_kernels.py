@@ -156,7 +156,7 @@ def test_the_chaos_game_agrees_with_pasting_point_by_point():
 @given(st.lists(st.floats(width=32) | st.floats(-2, 2), min_size=12, max_size=12))
 def test_wild_systems_stay_inside_the_image(numbers):
     guarded = np.full((3, 34, 34), -7, np.int32)
-    reached = chaos.play(
+    drawn = chaos.play(
         np.c_[np.reshape(numbers, (2, 6)), [0.5, 0.5]], 1, 1, np.empty((2, 1008), np.float32), guarded[1]
     )
-    assert (guarded[::2] == -7).all() and reached == (guarded[1, 2:-2, 2:-2] > 0).sum()
+    assert (guarded[::2] == -7).all() and (guarded[1] > 0).sum() == (guarded[1, 2:-2, 2:-2] > 0).sum() >= drawn
