@@ -95,12 +95,10 @@ def make_suite(name: str, table: dict[str, Any], scale: str, overrides: dict[str
     try:
         table = _at_scale(table, scale)
         templates = table.pop("stages", {})
-        if (parent := table.pop("extends", None)) is not None:
-            if parent not in BUILT_IN:
-                raise ValueError(f"extends must be one of {', '.join(BUILT_IN)}")
+        for parent in reversed(_listed(table.pop("extends", []))):
             inherited = _at_scale(_read(parent), scale)
-            templates = _merged(inherited.pop("stages"), templates)
-            table = inherited | table
+            templates = _merged(inherited.pop("stages", {}), templates)
+            table = {key: value for key, value in inherited.items() if key != "extends"} | table
         rows = [variant for row in table.get("rows", []) for variant in _swept(_at_scale(row, scale))]
         for row in rows:
             row["stages"] = [_merged(_expand(stage, templates, scale), overrides or {}) for stage in row["stages"]]
@@ -123,6 +121,10 @@ def _read(name: str) -> dict[str, Any]:
         raise UsageError(f"{name} is not UTF-8 TOML: {error}") from None
 
 
+def _listed(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
+
+
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return base | {
         key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
@@ -137,8 +139,8 @@ def _at_scale(table: dict[str, Any], scale: str) -> dict[str, Any]:
 def _expand(stage: str | dict[str, Any], templates: dict[str, Any], scale: str) -> dict[str, Any]:
     """A stage's own settings over those of the templates that it uses, later ones winning."""
     own = _at_scale({"use": stage} if isinstance(stage, str) else stage, scale)
-    used, settings = own.pop("use", []), {}  # type: ignore[var-annotated]
-    for name in [used] if isinstance(used, str) else used:
+    settings: dict[str, Any] = {}
+    for name in _listed(own.pop("use", [])):
         settings = _merged(settings, _expand(templates[name], templates, scale))
     return _merged(settings, own)
 

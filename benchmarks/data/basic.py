@@ -81,12 +81,8 @@ def _by_class(data: Dataset) -> list[np.ndarray]:
 
 
 def first_per_class(data: Dataset, count: int) -> Dataset:
-    """`count` images of each class. Smaller counts give subsets of larger ones."""
-    groups = _by_class(data)
-    if len(fewest := min(groups, key=len)) < count:
-        name = data.classes[data.targets[fewest[0]]]
-        raise Error(f"class {name!r} has {len(fewest):,} training images, and {count:,} a class were asked for")
-    return Subset(data, np.sort(np.concatenate([rows[:count] for rows in groups])))
+    """Up to `count` images of each class. Smaller counts give subsets of larger ones."""
+    return Subset(data, np.sort(np.concatenate([rows[:count] for rows in _by_class(data)])))
 
 
 def cut_validation(data: Dataset) -> tuple[Dataset, Dataset]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from fdsl_gen.batches import shuffled
 from fdsl_gen.cores import worker_count
@@ -76,6 +77,7 @@ def export(
     counts = {name: len(split) for name, split in splits.items()}
     index = {"format": format, "encoding": encoding, "quality": quality, "seed": seed, "counts": counts}
     index |= {"recipe": data.recipe, "credit": data.credit, "classes": data.classes}
+    index["sample"] = xxhash.xxh3_64_hexdigest(images.data)  # tells an edited formula from the one exported before
     total, text = sum(counts.values()), json.dumps(index, indent=1)
     if (target / INDEX).is_file() and (target / INDEX).read_bytes() == text.encode():
         return total

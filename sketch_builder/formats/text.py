@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from fdsl_gen import Error
+from sketch_builder.catalogue import plain
 from sketch_builder.drawings import Drawings
 from sketch_builder.formats.packing import BadDrawing, from_json
 
@@ -54,13 +55,13 @@ def _csv(path: Path, file: TextIO) -> Iterator[_Block]:
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))
     for skipped, line in enumerate(itertools.islice(file, 100), 1):  # noqa: B007
         separator = max(",;\t|", key=line.count)
-        names = [name.strip().strip('"').lower() for name in line.split(separator)]
+        names = [plain(name) for name in line.split(separator)]
         if "drawing" in names:
             break
     else:
         raise Error(f"{path} has no header with a 'drawing' column, so it is not a QuickDraw CSV file")
     reader = csv.reader(file, delimiter=separator, strict=True, skipinitialspace=True)
-    columns = [names.index(name) if name in names else -1 for name in _Row.__struct_fields__]
+    columns = [names.index(name) if name in names else -1 for name in map(plain, _Row.__struct_fields__)]
     needed = max(i for i, name in enumerate(names) if name) + 1
 
     def rows() -> Iterator[tuple[int, _Row]]:

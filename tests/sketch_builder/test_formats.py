@@ -64,7 +64,7 @@ def lists(drawings):
         ),
         ("cat.csv", table()),
         ("cat.CSV", "\ufeff" + table(";").replace("True", "TRUE").replace("drawing", "Drawing") + ";;;;\r\n\r\n"),
-        ("cat.tsv", "My cats\n" + table("\t")),
+        ("cat.tsv", "My cats\n" + table("\t").replace("key_id", "Key Id")),
     ],
     ids=range(8),
 )
