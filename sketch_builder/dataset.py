@@ -1,13 +1,10 @@
 """Chosen sketches as a dataset, which `fdsl_gen.write` stores like any other."""
 
 import dataclasses
-import mmap
-import tempfile
-import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
@@ -15,9 +12,11 @@ import xxhash
 from fdsl_gen import Dataset, Error, UsageError, option
 from sketch_builder.catalogue import ClassMap, class_map
 from sketch_builder.download import BASE_URL, fetch
-from sketch_builder.drawings import Drawings
 from sketch_builder.local import find_files
 from sketch_builder.rendering import Look, import_cairo
+
+if TYPE_CHECKING:
+    from sketch_builder.spool import Spool
 
 CREDIT = "The Quick, Draw! dataset, by Google and the game's players, under CC BY 4.0"
 
@@ -30,28 +29,11 @@ class Settings(Look):
     unrecognized: bool = option(False, "Also use drawings that the game didn't recognise.")
 
 
-class Spool:
-    """The chosen records, in a nameless temporary file."""
-
-    def __init__(self, content: bytes = b"") -> None:
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
-        self.file.write(content)
-        self.file.flush()
-
-    def view(self) -> np.ndarray:
-        """A fresh mapping. Dropping it after each read keeps the records out of the process's memory."""
-        return np.frombuffer(mmap.mmap(self.file.fileno(), 0), np.uint8)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Spool, (self.view().tobytes(),)
-
-
 @dataclass(eq=False, repr=False)
 class Sketches(Dataset):
     settings: Settings
     class_map: ClassMap
-    spool: Spool
+    spool: "Spool"
     rows: dict[str, np.ndarray]
     fingerprint: str  # of the chosen drawings
     split: str
@@ -91,7 +73,7 @@ class Sketches(Dataset):
 
     def _read(self, rows: np.ndarray, out: np.ndarray) -> None:
         chosen = self.rows[self.split][rows]
-        drawings = Drawings(self.spool.view(), chosen["start"], chosen["start"] + chosen["size"])
+        drawings = self.spool.read(chosen["start"], chosen["size"])
         if len(blank := self.settings.paint(drawings, out)):
             raise Error(f"the drawing with key {chosen['key'][blank[0]]} renders blank: raise --line-width or --size")
 
@@ -107,6 +89,7 @@ def select(
 ) -> Sketches:
     """The dataset that `sketch-build` writes, from the files in `source` or else downloaded. See `Settings`."""
     from sketch_builder import selection
+    from sketch_builder.spool import Spool
 
     chosen, mapping = Settings(**settings), class_map(classes)
     if not chosen.train_per_class + chosen.test_per_class:

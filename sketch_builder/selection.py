@@ -91,12 +91,12 @@ def choose(
         raise Error(f"too few {kind} drawings ({listed}): lower --train-per-class or --test-per-class")
     train = np.concatenate(ranked)
     ranked.clear()
-    # Ranks depend on how large a class's file is, so the stored order comes from another hash, which tells nothing.
-    return {
-        name: rows[np.argsort(_rehash(rows["hash"].copy(), ~seed), kind="stable")]
-        for name, rows in (("train", train), ("test", test))
-        if len(rows)
-    }
+    for rows in (train, test):
+        # Ranks depend on how large a class's file is, so the stored order comes from another hash, which tells nothing.
+        order = np.argsort(_rehash(rows["hash"].copy(), ~seed), kind="stable")
+        for column in ROW.names or ():  # one at a time, to spare memory
+            rows[column] = rows[column][order]
+    return {name: rows for name, rows in (("train", train), ("test", test)) if len(rows)}
 
 
 def _among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
@@ -163,7 +163,10 @@ def _hash(data: np.ndarray, start: int, end: int) -> int:
 
 @kernel
 def _rehash(hashes: np.ndarray, seed: int) -> np.ndarray:
-    return np.array([subkey(subkey(seed, 0), value) for value in hashes])
+    """Replaces the hashes."""
+    for i in range(len(hashes)):
+        hashes[i] = subkey(subkey(seed, 0), hashes[i])
+    return hashes
 
 
 @kernel

@@ -29,7 +29,8 @@ def tiledb(bench: Bench) -> Iterator[Row]:
     shape = ("tiledb", bench.sized(80, 2), bench.sized(1071, 3))
     path = f"`fdsl-gen tiledb --categories {shape[1]}`, two cores"
     _build(bench, "tiledb", 1, 1)  # fills the cache of kernels
-    two, one = (_build(bench, *shape, "--workers", workers)[0] for workers in (2, 1))
+    turns = [[_build(bench, *shape, "--workers", workers)[0] for workers in (2, 1)] for _ in range(bench.sized(2, 1))]
+    two, one = map(min, zip(*turns, strict=True))
     yield Row(path, two.seconds, "the same with one worker", one.seconds, 1.8, f"{two.megabytes:.0f} MB")
     yield Row(
         path,

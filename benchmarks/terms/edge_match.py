@@ -10,6 +10,7 @@ from torch import Tensor
 
 from benchmarks.suite import Count, Share
 from benchmarks.training.evaluation import outputs
+from benchmarks.training.models import Output
 from benchmarks.training.step import Setup, Step, Term
 from benchmarks.training.views import between, blur, cut_out, distort, gradients
 
@@ -97,7 +98,7 @@ class SelfTraining(Term):
 
     A model that has seen only photos errs at random among look-alike sketches, so their vote beats its own guess.
     Every guess counts: on the validation split, confidence thresholds did harm. The loss fades in over the share `ramp`
-    of the stage.
+    of the stage. Photos and sketches go through one pass, so batch norm treats them alike.
     """
 
     needs_sketches = True
@@ -114,7 +115,7 @@ class SelfTraining(Term):
         evenness: float = 2.0,
         strength: float = 1.0,
         cut: Share = 0.3,
-        ramp: Share = 0.5,
+        ramp: Share = 0.7,
     ) -> None:
         super().__init__(setup)
         assert setup.unlabelled is not None
@@ -126,9 +127,9 @@ class SelfTraining(Term):
         self.register_buffer("memory", self.mean.repeat(len(self.graph), 1))
         self._machine = setup.machine
 
-    def loss(self, step: Step) -> Tensor:
-        grey = step.sketches[:, :1]
-        with torch.no_grad():
+    def prepare(self, step: Step) -> None:
+        grey, count = step.sketches[:, :1], len(step.photos)
+        with torch.no_grad(), self._machine.autocast():
             light = distort(grey, 0.3 * self.strength).expand(-1, 3, -1, -1)
             own = step.run(light, track=True).result[:, self.present].softmax(1)
             own, rows = self._machine.gather(own), self._machine.gather(step.rows)
@@ -136,5 +137,11 @@ class SelfTraining(Term):
             self.memory[rows] = F.normalize(own / self.mean**self.evenness, 1)
             votes = torch.lerp(self.memory[step.rows], self.memory[self.graph[step.rows]].mean(1), self.trust)
         strong = cut_out(distort(grey, self.strength), self.cut).expand(-1, 3, -1, -1)
+        with self._machine.autocast():
+            both = step.run(torch.cat([step.photos, strong]))
+        step.source = Output(both.result[:count], both.map[:count])
+        self._logits, self._guesses = both.result[count:], self.present[votes.argmax(1)]
+
+    def loss(self, step: Step) -> Tensor:
         fade_in = (1 - math.cos(math.pi * min(step.progress / max(self.ramp, 1e-9), 1))) / 2
-        return fade_in * F.cross_entropy(step.run(strong).result, self.present[votes.argmax(1)])
+        return fade_in * F.cross_entropy(self._logits, self._guesses)

@@ -159,6 +159,14 @@ def test_each_method_solves_a_shift_of_contrast_that_defeats_plain_training(tmp_
     assert trained(METHODS[method], source, unlabelled, test, tmp_path)["accuracy"] > 90
 
 
+@pytest.mark.parametrize("term", ["entropy", "virtual_mixup", "source_mixup", "source_vat", "target_vat", "rotation"])
+def test_a_term_lowers_its_own_loss(tmp_path, term):
+    """Batch norm on the sketches is enough for the shift above, so this shows that each term's gradient counts too."""
+    source, unlabelled = bars(0, 100, 140, 30), basic.without_labels(bars(1, 100, 120, 30))
+    on, off = (trained(toy({term: {"weight": w}}, steps=50), source, unlabelled, None, tmp_path) for w in (3.0, 1e-9))
+    assert on["losses"][-1][1][term] < 0.9 * off["losses"][-1][1][term]
+
+
 @pytest.mark.parametrize("method", ["edges", "cycada"])
 def test_image_translation_solves_a_shift_of_polarity(tmp_path, method):
     source, unlabelled, test = bars(0, 230, 170, 3), basic.without_labels(bars(1, 0, 255, 0)), bars(2, 0, 255, 0)

@@ -173,6 +173,7 @@ def test_self_training_blends_each_guess_with_its_neighbours(setup, step, monkey
         torch.tensor([[0.5, 0.5], [0.5, 0.5], [0.2, 0.8], [0.6, 0.4]]),
     )
     # White: (3/4 + 0.2) / 2 is under a half, so class 1. Black: (1/2 + 0.6) / 2 is over, so class 0.
+    term.prepare(step)
     assert term.loss(step).item() == pytest.approx(-(math.log(1 / 4) + math.log(1 / 2)) / 2)
     assert term.memory[0].tolist() == pytest.approx([0.75, 0.25])
 

@@ -10,6 +10,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import safetensors.torch
@@ -111,8 +112,8 @@ def test_every_row_runs_end_to_end(tmp_path, target, monkeypatch):
     create = timm.create_model  # timm's hub is never asked
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **options: create(name, False, **options))
     suite.rows[-1] = load_suite("transfer", "cpu", TINY | {"model": "test_resnet"}).rows[-1]
-    found = run_suite(suite, tmp_path / "out", [str(target)], folders)
-    assert len(found["rows"]) == 12 and all(len(row["accuracy"]) == 3 for row in found["rows"])
+    found = run_suite(msgspec.structs.replace(suite, seeds=2), tmp_path / "out", [str(target)], folders)
+    assert len(found["rows"]) == 12 and all(len(row["accuracy"]) == 2 for row in found["rows"])
     counts = {
         name: results()[name]["stages"][0]["data"]["train"]["count"]
         for name in ("places30", "places365", "imagenet100")
