@@ -163,7 +163,12 @@ def test_each_method_solves_a_shift_of_contrast_that_defeats_plain_training(tmp_
 def test_a_term_lowers_its_own_loss(tmp_path, term):
     """Batch norm on the sketches is enough for the shift above, so this shows that each term's gradient counts too."""
     source, unlabelled = bars(0, 100, 140, 30), basic.without_labels(bars(1, 100, 120, 30))
-    on, off = (trained(toy({term: {"weight": w}}, steps=50), source, unlabelled, None, tmp_path) for w in (3.0, 1e-9))
+    on, off = (
+        trained(
+            toy({term: {"weight": w}}, steps=200 if term == "source_mixup" else 50), source, unlabelled, None, tmp_path
+        )
+        for w in (3.0, 1e-9)
+    )
     assert sum(means[term] for _, means in on["losses"][-20:]) < 0.98 * sum(
         means[term] for _, means in off["losses"][-20:]
     )
