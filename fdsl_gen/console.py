@@ -16,7 +16,7 @@ from fdsl_gen.errors import Error, UsageError
 from fdsl_gen.options import Option
 from fdsl_gen.progress import say, size_text
 from fdsl_gen.store.build import write
-from fdsl_gen.store.folder import PREVIEW
+from fdsl_gen.store.folder import PREVIEW, current
 
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 PATH = click.Path(path_type=Path)
@@ -65,6 +65,8 @@ def build_command(
         started = time.perf_counter()
         WORKERS.checked(workers)
         data = make(workers=workers, **values)
+        if overwrite and (old := current(out.expanduser())) and not old.complete and old.recipe == data.recipe:
+            overwrite = False  # this is the same command again, after it was cut short: resume
         manifest = write(data, out, workers=workers, overwrite=overwrite, part=part, scheduler=scheduler, progress=True)
         seconds = time.perf_counter() - started
         if not manifest.complete:

@@ -49,6 +49,15 @@ def test_bad_input_is_one_line_and_leaves_nothing(call, tmp_path, arguments, sta
     assert not list(tmp_path.iterdir())
 
 
+def test_an_overwrite_that_was_cut_short_resumes(call, small_shards):
+    build = ("tiledb", "--categories", 4, "--instances", 5, "--size", 32)
+    call(main, *build, "--part", "0/2")
+    assert (
+        "keeping 1 sound" in call(main, *build, "--overwrite")[2]
+        and "keeping" not in call(main, *build, "--overwrite")[2]
+    )
+
+
 @pytest.mark.parametrize("package", ["fdsl_gen", "sketch_builder", "benchmarks"])
 def test_help_imports_nothing_heavy(package):
     done = subprocess.run(
