@@ -13,7 +13,7 @@ test: .venv/dev-installed
 	$(BIN)/pytest
 
 faults: .venv/dev-installed
-	$(BIN)/python -m tests.faults
+	$(BIN)/python -m tests.faults --kills 200 --others 3
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
