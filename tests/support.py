@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import http.server
 import resource
+import signal
 import struct
 import subprocess
 import sys
@@ -40,6 +41,8 @@ def run(package, *arguments, limits=None, **options):
 
 
 def start(package, *arguments, **options):
+    """Start a command that Ctrl-C can reach, even if the tests run as a background job that ignores it."""
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     return subprocess.Popen(
         command(package, *arguments), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )

@@ -190,7 +190,7 @@ def test_a_diverged_or_stalled_row_is_marked_failed(bench, target, lr, reason):
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path, target):
     terms = "terms = { labels = {}, source_mixup = {}, clusters.k = 3 }\nflip = true\nsteps = 60"
     arguments = ("run", suite_file(SUITE.replace("steps = 40", terms)), "--target", target, "--out")
-    training = start("benchmarks", *arguments, "out", env=os.environ | {"BENCH_CHECKPOINT_SECONDS": "0.15"})
+    training = start("benchmarks", *arguments, "out", env=os.environ | {"BENCH_CHECKPOINT_SECONDS": "0.03"})
     wait_for(lambda: list(tmp_path.glob("out/stages/*.checkpoint")))
     training.kill()
     training.communicate()
