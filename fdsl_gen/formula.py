@@ -95,7 +95,7 @@ class Formula(_Declared, Dataset):
         wanted = np.asarray(categories)
         if 0 in self._known.take(wanted).tobytes():
             missing = np.unique(wanted[self._known[wanted] == 0]) % self.categories
-            pieces = np.array_split(missing, -(-len(missing) // 16))
+            pieces = [missing[i : i + 16] for i in range(0, len(missing), 16)]  # none, if a thread got there first
             list(thread_map(self._define, pieces) if len(pieces) > 1 else map(self._define, pieces))
         return self._table.take(wanted, 0)
 

@@ -99,3 +99,17 @@ def test_a_failure_in_a_thread_reaches_the_caller(built):
     flip_byte(built[1] / "train-00002.h5", 6000)
     with pytest.raises(Error, match=r"train-00002\.h5"):
         list(Batches(load(built[1]), 8))
+
+
+def test_another_thread_may_define_a_category_just_after_it_was_found_missing():
+    data = TileDB(categories=3, size=32)
+    other = data.splits()["train"]  # shares the table
+
+    class Overtaken(np.ndarray):
+        def take(self, wanted):
+            known = super().take(wanted)
+            other.parameters(wanted)
+            return known
+
+    data._known = data._known.view(Overtaken)
+    assert np.array_equal(data.parameters([2]), TileDB(categories=3, size=32).parameters([2]))
