@@ -94,18 +94,17 @@ class FractalDB(Formula):
         self.parameters(categories)
         weights, flips, orbit_keys, mask_keys = _variations(category_keys(self.seed, categories), instances)
         points, stamps = _scratch(self.points, self.size)
-        owners = np.empty((self.size, self.size), np.int32)
         order = np.lexsort((mask_keys, orbit_keys))
         for rows in np.split(order, np.flatnonzero(np.diff(orbit_keys[order])) + 1):
             first = rows[0]
             for system in _weighted(self.system(categories[first]), weights[first]):
-                drawn = chaos.play(system, orbit_keys[first], self.padding, points, stamps)
-                if drawn and chaos.cover(stamps, owners) / 2 >= LEAST_FILL * self.size**2:  # masks light half
-                    break
+                if drawn := chaos.play(system, orbit_keys[first], self.padding, points, stamps):
+                    covered = chaos.paste(stamps, mask_keys[rows], flips[rows], GREY, rows, out)
+                    if covered / 2 >= LEAST_FILL * self.size**2:  # masks light half
+                        break
             if not drawn:
                 name = self.classes[categories[first]]
                 raise Error(f"the orbit of category {name} diverges or collapses to a line: check its maps")
-            chaos.paste(owners, mask_keys[rows], flips[rows], GREY, rows, out)
 
 
 def _weighted(system: np.ndarray, weight: int) -> Iterator[np.ndarray]:

@@ -8,6 +8,7 @@ from fdsl_gen.raster.simd import LANES, greater, lesser, load, splat, store, whe
 
 SETTLE = 32  # steps that an orbit takes to reach the attractor before it is drawn
 _BATCH = 1024
+_BAND_PIXELS = 32_768
 
 
 @kernel
@@ -86,7 +87,33 @@ def _stamp(
 
 
 @inner
-def cover(stamps: np.ndarray, owners: np.ndarray) -> int:
+def mask(key: int, point: int) -> np.uint32:
+    """A point's nine bits, never all zero."""
+    return np.uint32(np.uint32((bits32(key, point) >> 9) * np.uint32(511)) >> 23) + np.uint32(1)
+
+
+@kernel
+def paste(stamps: np.ndarray, keys: np.ndarray, flips: np.ndarray, grey: int, rows: np.ndarray, out: np.ndarray) -> int:
+    """Paint `out[rows[i]]` with the masks of `keys[i]`, and return how many pixels lie under a patch.
+
+    Bit 0 of a flip mirrors left to right, and bit 1 top to bottom. The work goes by bands that stay in the cache.
+    """
+    size = len(stamps) - 2
+    height = min(_BAND_PIXELS // size, size)
+    owners, plain, covered = np.empty((height, size), np.int32), np.empty((height, size), np.uint8), 0
+    for top in range(0, size, height):
+        count = min(height, size - top)
+        covered += _cover(stamps[top:], owners[:count])
+        for i in range(len(rows)):
+            if i == 0 or keys[i] != keys[i - 1]:
+                _masked(owners[:count].ravel(), keys[i], grey, plain[:count].ravel())
+            start = size - top - count if flips[i] & 2 else top
+            _flipped(plain[:count], flips[i], out[rows[i], start : start + count].reshape(count, size))
+    return covered
+
+
+@inner
+def _cover(stamps: np.ndarray, owners: np.ndarray) -> int:
     """Note which point's 3x3 patch lies on top at each pixel, and return how many pixels have one.
 
     An owner is 16 times the point's number, plus the pixel's place in its patch. Only the last patch shows, so
@@ -106,24 +133,6 @@ def cover(stamps: np.ndarray, owners: np.ndarray) -> int:
 
 
 @inner
-def mask(key: int, point: int) -> np.uint32:
-    """A point's nine bits, never all zero."""
-    return np.uint32(np.uint32((bits32(key, point) >> 9) * np.uint32(511)) >> 23) + np.uint32(1)
-
-
-@kernel
-def paste(
-    owners: np.ndarray, keys: np.ndarray, flips: np.ndarray, grey: int, rows: np.ndarray, out: np.ndarray
-) -> None:
-    """Paint `out[rows[i]]` with the masks of `keys[i]`. Bit 0 of a flip mirrors left to right, bit 1 top to bottom."""
-    plain = np.empty(owners.shape, np.uint8)
-    for i in range(len(rows)):
-        if i == 0 or keys[i] != keys[i - 1]:
-            _masked(owners.ravel(), keys[i], grey, plain.ravel())
-        _flipped(plain, flips[i], out[rows[i]].reshape(owners.shape))
-
-
-@inner
 def _masked(owners: np.ndarray, key: int, grey: int, out: np.ndarray) -> None:
     for i in range(len(out)):
         owner = np.uint32(owners[i])
@@ -133,9 +142,9 @@ def _masked(owners: np.ndarray, key: int, grey: int, out: np.ndarray) -> None:
 
 @inner
 def _flipped(image: np.ndarray, flip: int, out: np.ndarray) -> None:
-    size = len(image)
-    for y in range(size):
-        source, target = image[size - 1 - y if flip & 2 else y], out[y]
+    height, size = image.shape
+    for y in range(height):
+        source, target = image[height - 1 - y if flip & 2 else y], out[y]
         if flip & 1:
             for x in range(size):
                 target[x] = source[np.uint64(size - 1 - x)]

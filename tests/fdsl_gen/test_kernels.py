@@ -138,14 +138,9 @@ def test_the_chaos_game_agrees_with_pasting_point_by_point():
             3, 3
         ) * 127
 
-    stamps, owners, out = (
-        np.empty((size + 2,) * 2, np.int32),
-        np.empty((size, size), np.int32),
-        np.empty((4, size, size, 1), np.uint8),
-    )
+    stamps, out = np.empty((size + 2,) * 2, np.int32), np.empty((4, size, size, 1), np.uint8)
     assert chaos.play(system, 5, 6, np.empty((2, count), np.float32), stamps)
-    chaos.cover(stamps, owners)
-    chaos.paste(owners, np.full(4, 8), np.arange(4), 127, np.arange(4), out)
+    chaos.paste(stamps, np.full(4, 8), np.arange(4), 127, np.arange(4), out)
     for image, flipped in zip(
         out[..., 0], (expected, expected[:, ::-1], expected[::-1], expected[::-1, ::-1]), strict=True
     ):
