@@ -16,7 +16,7 @@ from fdsl_gen.errors import Error, UsageError
 from fdsl_gen.options import Option
 from fdsl_gen.progress import say, size_text
 from fdsl_gen.store.build import write
-from fdsl_gen.store.folder import PREVIEW, current
+from fdsl_gen.store.folder import PREVIEW, current, survey
 
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 PATH = click.Path(path_type=Path)
@@ -64,7 +64,9 @@ def build_command(
     def build(out: Path, workers: int | None, overwrite: bool, scheduler: str | None, part: Any, **values: Any) -> None:
         started = time.perf_counter()
         WORKERS.checked(workers)
+        survey(out.expanduser(), overwrite)  # before `make`, which may download or search for minutes
         data = make(workers=workers, **values)
+        # `write` can't do this itself: a user's formula may have been edited under the same recipe.
         if overwrite and (old := current(out.expanduser())) and not old.complete and old.recipe == data.recipe:
             overwrite = False  # this is the same command again, after it was cut short: resume
         manifest = write(data, out, workers=workers, overwrite=overwrite, part=part, scheduler=scheduler, progress=True)

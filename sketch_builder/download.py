@@ -5,8 +5,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from fdsl_gen import Error
-from fdsl_gen.progress import say, size_text
-from fdsl_gen.store.build import free_bytes
+from fdsl_gen.store.room import require_room
 from sketch_builder.catalogue import official
 
 BASE_URL = "https://storage.googleapis.com/quickdraw_dataset/full/binary/"
@@ -28,10 +27,8 @@ def fetch(names: list[str], base_url: str, progress: bool) -> dict[str, Path]:
     folder, base_url = cache_folder() / "quickdraw", base_url.rstrip("/") + "/"
     paths = {name: folder / f"{name}.bin" for name in names}
     missing = [name for name in names if not paths[name].exists()]
-    if (needed := sum(official(name).size for name in missing)) > free_bytes(folder):
-        raise Error(f"the downloads need {size_text(needed)} in {folder}: make room, or set XDG_CACHE_HOME")
-    if missing and progress:
-        say(f"downloading {len(missing)} files, {size_text(needed)}, into {folder}")
+    needed = sum(official(name).size for name in missing)
+    require_room(folder, f"{len(missing)} downloads", needed, "set XDG_CACHE_HOME", progress)
     pooch.get_logger().setLevel("ERROR")
     downloader = pooch.HTTPDownloader(progressbar=progress, timeout=_TIMEOUTS, chunk_size=1 << 16)
     for name, path in paths.items():

@@ -1,9 +1,7 @@
 """Builds, resumes or repairs a dataset. Threads, job arrays and Dask all follow this one protocol."""
 
 import functools
-import math
 import os
-import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -13,16 +11,17 @@ import numpy as np
 
 from fdsl_gen.cores import worker_count
 from fdsl_gen.dataset import Dataset
-from fdsl_gen.errors import Error, UsageError
-from fdsl_gen.progress import progress_bar, say, size_text
-from fdsl_gen.store import chunks, tasks
+from fdsl_gen.errors import UsageError
+from fdsl_gen.progress import progress_bar, say
+from fdsl_gen.store import chunks, cluster, tasks
 from fdsl_gen.store import folder as folders
 from fdsl_gen.store import manifest as manifests
 from fdsl_gen.store.files import remove_temporaries, staged
 from fdsl_gen.store.manifest import Manifest, Shard
 from fdsl_gen.store.reader import Stored
+from fdsl_gen.store.room import require_room, sample
+from fdsl_gen.store.workers import run_locally
 
-_SAMPLE_BYTES = 16 << 20  # rendered to estimate a build's size
 _SHARD_OVERHEAD, _CHUNK_OVERHEAD = 8192, 24  # bytes that HDF5 adds
 _SPOT_CHECKS = 32
 
@@ -42,9 +41,6 @@ def write(
     `part=(i, n)` writes only share i of n, counted from 0; the manifest returned says whether the dataset is now
     complete. `scheduler` is the address of a Dask scheduler to do the work.
     """
-    from fdsl_gen.store import cluster
-    from fdsl_gen.store.workers import run_locally
-
     folder, workers, plan = Path(out).expanduser(), worker_count(workers), manifests.plan(data)
     index, parts = part or (0, 1)
     if not 0 <= index < parts:
@@ -109,28 +105,8 @@ def _finish(folder: Path, plan: Manifest, done: dict[str, Shard]) -> Manifest:
 def _check_disk(data: Dataset, folder: Path, plan: Manifest, old: list[Path], overwrite: bool, tell: bool) -> None:
     """Say how much room the missing shards need, judging by a sample, and refuse if it isn't there."""
     kept = set() if overwrite else {path.name for path in old}
-    missing = [entry for entry in plan.shards if entry.file not in kept]
-    images = sum(entry.count for entry in missing)
-    needed = images * bytes_per_image(data) + len(missing) * _SHARD_OVERHEAD if missing else 0
-    free = free_bytes(folder) + (sum(path.stat().st_size for path in old) if overwrite else 0)
-    message = f"{images:,} images need about {size_text(needed)}, and {size_text(free)} are free for {folder}"
-    if needed > free:
-        raise Error(f"{message}: make room, choose another --out, or ask for fewer images")
-    if tell and missing:
-        say(message)
-
-
-def free_bytes(folder: Path) -> int:
-    """Room on the disk that holds this folder, or will."""
-    return shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
-
-
-def sample(data: Dataset) -> np.ndarray:
-    """Some images from all over the dataset."""
-    count = min(max(_SAMPLE_BYTES // math.prod(data.shape), 4), 64, len(data))
-    return data.read(np.linspace(0, len(data) - 1, count, dtype=int))
-
-
-def bytes_per_image(data: Dataset) -> float:
-    images = sample(data)
-    return sum(chunks.likely_size(image) + _CHUNK_OVERHEAD for image in images) / len(images)
+    if missing := [entry for entry in plan.shards if entry.file not in kept]:
+        images, each = sum(entry.count for entry in missing), np.mean([*map(chunks.likely_size, sample(data))])
+        needed = images * (each + _CHUNK_OVERHEAD) + len(missing) * _SHARD_OVERHEAD
+        freed = sum(path.stat().st_size for path in old) if overwrite else 0
+        require_room(folder, f"{images:,} images", needed, "choose another --out, or fewer images", tell, freed)

@@ -7,10 +7,8 @@ import os
 import re
 import tarfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xxhash
@@ -19,11 +17,12 @@ from fdsl_gen.batches import shuffled
 from fdsl_gen.cores import worker_count
 from fdsl_gen.dataset import Dataset
 from fdsl_gen.errors import Error, UsageError
-from fdsl_gen.progress import progress_bar, say, size_text
+from fdsl_gen.progress import progress_bar
 from fdsl_gen.store import png
-from fdsl_gen.store.build import free_bytes, sample
 from fdsl_gen.store.files import remove_temporaries, staged
 from fdsl_gen.store.manifest import fingerprint
+from fdsl_gen.store.room import require_room, sample
+from fdsl_gen.store.workers import Work, run_locally
 
 FORMATS = ("imagefolder", "webdataset")
 ENCODINGS = ("png", "jpeg")
@@ -33,14 +32,12 @@ _TAR_BLOCK, _DISK_BLOCK = 512, 4096
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Job(Work):
     folder: Path
     splits: dict[str, Dataset]
     class_folders: list[str]
     encode: Callable[[np.ndarray], bytes]
     suffix: str
-    advance: Callable[[int], Any] = int
-    core: AbstractContextManager[Any] = nullcontext()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +66,6 @@ def export(
 
     The work is done in a sibling folder ending in `.partial`, which is renamed at the end. The same call resumes it.
     """
-    from fdsl_gen.store.workers import run_locally
-
     if format not in FORMATS or encoding not in ENCODINGS or not 1 <= quality <= 100 or seed < 0:
         raise UsageError(f"format is one of {FORMATS}, encoding one of {ENCODINGS}, quality 1 to 100, and seed from 0")
     target, splits, images = Path(out).expanduser().resolve(), data.splits(), sample(data)
@@ -101,12 +96,8 @@ def export(
     pieces = [piece for piece in pieces if not _receipt(job, piece, format).exists()]
 
     remaining = sum(piece.count for piece in pieces)
-    needed, free = remaining * (file_bytes + _DISK_BLOCK / 2), free_bytes(work)
-    message = f"{remaining:,} images need about {size_text(needed)}, and {size_text(free)} are free for {out}"
-    if needed > free:
-        raise Error(f"{message}: make room or choose another --out")
-    if progress:
-        say(message)
+    needed = remaining * (file_bytes + _DISK_BLOCK / 2)
+    require_room(target, f"{remaining:,} images", needed, "choose another --out", progress)
     work.mkdir(parents=True, exist_ok=True)
     if format == "imagefolder":
         for name in splits:

@@ -14,6 +14,7 @@ from fdsl_gen.store.manifest import BadManifest, Manifest, fingerprint
 PREVIEW = "preview.png"
 _CLAIM = re.compile(r"claim-[0-9a-f]{16}")
 _HARMLESS = re.compile(r"lost\+found|\.DS_Store|Thumbs\.db|\.nfs[0-9a-f]+")
+_NO_OBSTACLE = (TEMPORARY, _CLAIM, _HARMLESS)
 
 
 def current(folder: Path) -> Manifest | None:
@@ -23,10 +24,10 @@ def current(folder: Path) -> Manifest | None:
     return None
 
 
-def admit(folder: Path, plan: Manifest, overwrite: bool) -> list[Path]:
-    """Refuse a folder that isn't this build's to write in. Returns the shards that this tool wrote there."""
+def survey(folder: Path, overwrite: bool) -> tuple[list[dict[str, Any]], list[str], list[str]]:
+    """The recipes found in a folder, its shards, and its other files. Refuses a folder that no build may write in."""
     if not folder.exists():
-        return []
+        return [], [], []
     if not folder.is_dir():
         raise Error(f"{folder} is a file, not a folder: choose another --out")
     names = sorted(path.name for path in folder.iterdir())
@@ -39,20 +40,23 @@ def admit(folder: Path, plan: Manifest, overwrite: bool) -> list[Path]:
             recipes.append(recipe)
     ours = shards | ({manifests.NAME, PREVIEW} if recipes else set())
     others = [name for name in names if name not in ours and not any(p.fullmatch(name) for p in _NO_OBSTACLE)]
+    if others and not recipes and not overwrite:
+        raise Error(f"{folder} holds other files, such as {others[0]}: choose an empty or new folder with --out")
+    return recipes, [name for name in names if name in shards], others
+
+
+def admit(folder: Path, plan: Manifest, overwrite: bool) -> list[Path]:
+    """Refuse a folder that isn't this build's to write in. Returns the shards that this tool wrote there."""
+    recipes, shards, others = survey(folder, overwrite)
     needed = {manifests.NAME, PREVIEW, *(entry.file for entry in plan.shards)}
-    if not manifest and recipes[:1] == [plan.recipe]:
+    if recipes[:1] == [plan.recipe] and not current(folder):
         others = [name for name in others if name not in needed]  # damaged, like the manifest that listed them
     if clash := next((name for name in others if name in needed), None):
         raise Error(f"{folder} holds a {clash} that this tool didn't write, or can't read: choose another --out")
     if not overwrite and recipes and recipes[0] != plan.recipe:
         difference = _difference(recipes[0], plan.recipe)
         raise Error(f"{folder} holds another dataset ({difference}): choose another --out, or add --overwrite")
-    if not overwrite and others and not recipes:
-        raise Error(f"{folder} holds other files, such as {others[0]}: choose an empty or new folder with --out")
-    return [folder / name for name in names if name in shards]
-
-
-_NO_OBSTACLE = (TEMPORARY, _CLAIM, _HARMLESS)
+    return [folder / name for name in shards]
 
 
 def claim(folder: Path, plan: Manifest, overwrite: bool) -> None:

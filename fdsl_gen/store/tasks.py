@@ -1,7 +1,6 @@
 """The two things that a worker does to a shard, whether it is a thread, a process or a Dask worker."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,16 +14,15 @@ from fdsl_gen.store.files import staged
 from fdsl_gen.store.folder import check_owner
 from fdsl_gen.store.manifest import Shard
 from fdsl_gen.store.reader import ShardReader
+from fdsl_gen.store.workers import Work
 
 
 @dataclass(frozen=True)
-class Job:
+class Job(Work):
     folder: Path
     splits: dict[str, Dataset]
     recipe: dict[str, Any]
     samples: int  # images that are rendered again from each shard found on disk
-    advance: Callable[[int], Any] = int  # told of each number of images done; may raise to stop the work
-    core: AbstractContextManager[Any] = nullcontext()  # held while computing, and not while waiting for the disk
 
 
 Task = Callable[[Job, Shard], Shard | None]

@@ -7,11 +7,21 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, ThreadPoolExecutor, as_completed
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from fdsl_gen.errors import Error
 
-J = TypeVar("J")
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Work:
+    """What every job gets from whoever runs it."""
+
+    advance: Callable[[int], Any] = int  # told of each number of images done; may raise to stop the work
+    core: AbstractContextManager[Any] = nullcontext()  # held while computing, and not while waiting for the disk
+
+
+J = TypeVar("J", bound=Work)
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -21,7 +31,7 @@ _inherited: Any = None  # in a forked worker, its job
 def run_locally(
     task: Callable[[J, T], R], job: J, items: list[T], advance: Callable[[int], None], workers: int, threads: bool
 ) -> list[R]:
-    """`task(job, item)` for each item, in order. The job is a dataclass with the fields `advance` and `core`."""
+    """`task(job, item)` for each item, in order."""
     if not items:
         return []
     stop = threading.Event() if threads else multiprocessing.get_context("fork").Event()
@@ -36,9 +46,9 @@ def run_locally(
     if threads or workers == 1:
         # Twice the threads for the same cores: while one waits for its file to reach the disk, another computes.
         threads, pool = True, ThreadPoolExecutor(2 * workers)
-        job = dataclasses.replace(job, advance=step, core=threading.Semaphore(workers))  # type: ignore[type-var]
+        job = dataclasses.replace(job, advance=step, core=threading.Semaphore(workers))
     else:
-        pool = _forked_pool(dataclasses.replace(job, advance=step), min(workers, len(items)))  # type: ignore[type-var]
+        pool = _forked_pool(dataclasses.replace(job, advance=step), min(workers, len(items)))
     try:
         futures = {
             pool.submit(task, job, item) if threads else pool.submit(_run_inherited, task, item): item for item in items
