@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xxhash
 
 from fdsl_gen import Dataset, Error, UsageError, option
 from sketch_builder.catalogue import ClassMap, class_map
@@ -16,7 +15,7 @@ from sketch_builder.local import find_files
 from sketch_builder.rendering import Look, import_cairo
 
 if TYPE_CHECKING:
-    from sketch_builder.spool import Spool
+    from sketch_builder.spool import Table
 
 CREDIT = "The Quick, Draw! dataset, by Google and the game's players, under CC BY 4.0"
 
@@ -33,8 +32,7 @@ class Settings(Look):
 class Sketches(Dataset):
     settings: Settings
     class_map: ClassMap
-    spool: "Spool"
-    rows: dict[str, np.ndarray]
+    tables: dict[str, "Table"]
     fingerprint: str  # of the chosen drawings
     split: str
 
@@ -43,7 +41,7 @@ class Sketches(Dataset):
     block_bytes = 1 << 19
 
     def __len__(self) -> int:
-        return len(self.rows[self.split])
+        return self.tables[self.split].count
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -60,20 +58,20 @@ class Sketches(Dataset):
         return head | dataclasses.asdict(self.settings) | {"class_map": classes, "drawings": self.fingerprint}
 
     def splits(self) -> dict[str, Dataset]:
-        return {name: dataclasses.replace(self, split=name) for name in self.rows}
+        return {name: dataclasses.replace(self, split=name) for name in self.tables}
 
     def provenance(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        chosen = self.rows[self.split][rows]
+        chosen = self.tables[self.split].take(self._rows(rows))
         names = np.array([name for names in self.class_map.values() for name in names], "S")
         return {"key_id": chosen["key"], "quickdraw_class": names[chosen["source"]]}
 
     def _labels(self, rows: np.ndarray) -> np.ndarray:
         labels = np.repeat(np.arange(len(self.class_map)), [len(names) for names in self.class_map.values()])
-        return labels[self.rows[self.split]["source"][rows]]
+        return labels[self.tables[self.split].take(rows)["source"]]
 
     def _read(self, rows: np.ndarray, out: np.ndarray) -> None:
-        chosen = self.rows[self.split][rows]
-        drawings = self.spool.read(chosen["start"], chosen["size"])
+        table = self.tables[self.split]
+        drawings = table.spool.drawings(chosen := table.take(rows))
         if len(blank := self.settings.paint(drawings, out)):
             raise Error(f"the drawing with key {chosen['key'][blank[0]]} renders blank: raise --line-width or --size")
 
@@ -89,7 +87,6 @@ def select(
 ) -> Sketches:
     """The dataset that `sketch-build` writes, from the files in `source` or else downloaded. See `Settings`."""
     from sketch_builder import selection
-    from sketch_builder.spool import Spool
 
     chosen, mapping = Settings(**settings), class_map(classes)
     if not chosen.train_per_class + chosen.test_per_class:
@@ -99,10 +96,5 @@ def select(
     wanted = selection.shares(mapping, chosen.train_per_class, chosen.test_per_class)
     names = [share.name for share in wanted]
     files = fetch(names, base_url, progress) if source is None else find_files(Path(source).expanduser(), names)
-    spool, fingerprint = Spool(), xxhash.xxh3_128()
-    rows = selection.choose(wanted, files, chosen.seed, chosen.unrecognized, spool.file, workers, progress)
-    spool.file.flush()
-    for split in rows.values():
-        for column in ("hash", "key", "source"):
-            fingerprint.update(split[column].tobytes())
-    return Sketches(chosen, mapping, spool, rows, fingerprint.hexdigest(), next(iter(rows)))
+    tables = selection.choose(wanted, files, chosen.seed, chosen.unrecognized, workers, progress)
+    return Sketches(chosen, mapping, tables, selection.fingerprint(tables), next(iter(tables)))

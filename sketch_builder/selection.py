@@ -4,11 +4,11 @@ Drawings are ranked by a hash of the seed and their strokes, so neither a file's
 first drawings are its test share and the next its training share, which makes the splits nest.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
+import xxhash
 
 from fdsl_gen import Error
 from fdsl_gen.cores import thread_map, worker_count
@@ -19,10 +19,11 @@ from fdsl_gen.raster.simd import load_word
 from sketch_builder.catalogue import ClassMap, catalogue, plain
 from sketch_builder.drawings import STROKES, Drawings
 from sketch_builder.formats import read
+from sketch_builder.spool import ROW, Spool, Table
 
-ROW = np.dtype([("hash", "<i8"), ("key", "<u8"), ("start", "<i8"), ("size", "<u4"), ("source", "<u2")])
 _SPARE = 64  # drawings kept beyond a share, to replace those that another class has in its test share
 _MOST_READERS = 4  # each holds one file
+_MERGED_ROWS = 1 << 17  # about how many rows are in memory while a split is shuffled
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,10 @@ def shares(classes: ClassMap, train: int, test: int) -> list[Share]:
 
 
 def choose(
-    wanted: list[Share],
-    files: dict[str, Path],
-    seed: int,
-    unrecognized: bool,
-    spool: BinaryIO,
-    workers: int | None,
-    progress: bool,
-) -> dict[str, np.ndarray]:
-    """The `ROW`s of each split. Their records are appended to `spool`, so memory holds only the files being read."""
+    wanted: list[Share], files: dict[str, Path], seed: int, unrecognized: bool, workers: int | None, progress: bool
+) -> dict[str, Table]:
+    """The rows of each split. They and their records go to a spool, so memory holds only the files being read."""
+    spool = Spool()
 
     def candidates(source: int, spare: int | None = _SPARE) -> tuple[np.ndarray, np.ndarray]:
         share = wanted[source]
@@ -61,42 +57,75 @@ def choose(
 
     def spooled(source: int, rows: np.ndarray, records: np.ndarray) -> np.ndarray:
         rows["source"] = source
-        rows["start"] += spool.tell()
-        spool.write(records.data)
+        rows["start"] += spool.append(records)
         return rows
 
     ranked = []
     with progress_bar(len(wanted), "file", progress, desc="reading") as bar:
         readers = min(worker_count(workers), _MOST_READERS)
         for source, found in enumerate(thread_map(candidates, range(len(wanted)), readers)):
-            ranked.append(spooled(source, *found))
+            ranked.append(spool.table(spooled(source, *found)))
             bar.update()
-    test = np.concatenate([rows[: share.test] for share, rows in zip(wanted, ranked, strict=True)])
-    taken = np.sort(test["hash"]), np.sort(test["key"][test["key"] != 0])
+    tests = [replace(table, count=min(table.count, share.test)) for share, table in zip(wanted, ranked, strict=True)]
+    hashes, keys = (_ordered(tests, column) for column in ("hash", "key"))
 
     def untaken(rows: np.ndarray) -> np.ndarray:
-        return rows[~(_among(rows["hash"], taken[0]) | _among(rows["key"], taken[1]))]
+        return rows[~(_among(rows["hash"], hashes) | (_among(rows["key"], keys) & (rows["key"] != 0)))]
 
-    short = []
+    trains, short = [], []
     for source, share in enumerate(wanted):
-        tested, rest = min(len(ranked[source]), share.test), untaken(ranked[source])
-        if len(rest) < share.train and len(ranked[source]) == share.train + share.test + _SPARE:
+        tested, rest = tests[source].count, untaken(ranked[source].whole())
+        if len(rest) < share.train and ranked[source].count == share.train + share.test + _SPARE:
             rest = untaken(spooled(source, *candidates(source, None)))
         if tested + len(rest) < share.train + share.test:
             short.append(f"{share.name} has {tested + len(rest):,} of {share.train + share.test:,}")
-        ranked[source] = rest[: share.train]
+        trains.append(spool.table(rest[: share.train]))
     if short:
         kind = "distinct" if unrecognized else "distinct, recognised"
         listed = "; ".join(short[:21]) + (f"; and {len(short) - 21} more classes" if len(short) > 21 else "")
         raise Error(f"too few {kind} drawings ({listed}): lower --train-per-class or --test-per-class")
-    train = np.concatenate(ranked)
-    ranked.clear()
-    for rows in (train, test):
-        # Ranks depend on how large a class's file is, so the stored order comes from another hash, which tells nothing.
-        order = np.argsort(_rehash(rows["hash"].copy(), ~seed), kind="stable")
-        for column in ROW.names or ():  # one at a time, to spare memory
-            rows[column] = rows[column][order]
-    return {name: rows for name, rows in (("train", train), ("test", test)) if len(rows)}
+    splits = {"train": trains, "test": tests}
+    return {name: _shuffled(tables, seed) for name, tables in splits.items() if any(t.count for t in tables)}
+
+
+def fingerprint(splits: dict[str, Table]) -> str:
+    """A hash of which drawings were chosen, and of their order."""
+    hashed = xxhash.xxh3_128()
+    for table in splits.values():
+        for start in range(0, table.count, _MERGED_ROWS):
+            rows = table.take(np.arange(start, min(start + _MERGED_ROWS, table.count)))
+            rows["start"] = 0
+            hashed.update(rows.view(np.uint8).data)
+    return hashed.hexdigest()
+
+
+def _ordered(tables: list[Table], column: str) -> np.ndarray:
+    values = np.concatenate([table.whole()[column].copy() for table in tables])
+    values.sort()
+    return values
+
+
+def _shuffled(tables: list[Table], seed: int) -> Table:
+    """All the rows, ordered by a hash of their own: ranks would tell how large a class's file is.
+
+    Each table is sorted alone, and then they are merged, one range of that hash at a time.
+    """
+
+    def ordered(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places = _rehash(rows["hash"].copy(), ~seed)
+        order = np.argsort(places, kind="stable")
+        return rows.take(order), places[order]
+
+    spool, total = tables[0].spool, sum(table.count for table in tables)
+    ranges = -(-total // _MERGED_ROWS)
+    limits = np.array([2**64 * i // ranges - 2**63 for i in range(1, ranges)], np.int64)
+    runs = [
+        (spool.table(rows), [0, *places.searchsorted(limits), len(rows)])
+        for rows, places in (ordered(table.whole()) for table in tables)
+    ]
+    pieces = ([run.take(np.arange(cuts[i], cuts[i + 1])) for run, cuts in runs] for i in range(ranges))
+    starts = [spool.append(ordered(np.concatenate(piece))[0]) for piece in pieces]
+    return Table(spool, starts[0], total)
 
 
 def _among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import pytest
 
 import fdsl_gen
 from fdsl_gen import Error
-from sketch_builder import render, select
+from sketch_builder import render, select, selection
 from sketch_builder.catalogue import TABLE_1, class_map
 from sketch_builder.cli import main
 from sketch_builder.local import find_files
@@ -158,3 +158,16 @@ def test_the_real_table_1(real_data):
     data = select("table1", real_data / "quickdraw/table1", train_per_class=3800, test_per_class=1000)
     train, test = ({image.tobytes() for image in everything(split)} for split in data.splits().values())
     assert (len(train), len(test)) == (34_200, 9000) and not train & test
+
+
+def test_shuffling_in_pieces_gives_the_dataset_that_one_sort_gives(source, monkeypatch):
+    whole = select("table1", source, train_per_class=40, test_per_class=9)
+    monkeypatch.setattr(selection, "_MERGED_ROWS", 7)
+    pieced = select("table1", source, train_per_class=40, test_per_class=9)
+    assert pieced.recipe == whole.recipe and np.array_equal(everything(pieced), everything(whole))
+    assert keys(pieced, "test") == keys(whole, "test")
+
+
+def test_a_wrong_out_is_refused_before_any_source_is_read(call, source):
+    status, _, err = call(main, "--source", "absent", "--out", source)
+    assert status == 1 and "holds other files" in err
