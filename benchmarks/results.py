@@ -1,5 +1,6 @@
 """results.json, and the table that is made from it."""
 
+import itertools
 import json
 import statistics
 from pathlib import Path
@@ -31,7 +32,8 @@ def update(out: Path, head: dict[str, Any], entries: list[dict[str, Any]]) -> No
     """Store these rows, beside earlier ones of the same study. Another study's results move to a numbered file."""
     old = read(out, required=False)
     if old and any(old.get(name) != head[name] for name in ("suite", "scale", "split")):
-        (out / NAME).rename(out / f"results-{len(list(out.glob('results-*.json'))) + 1}.json")
+        numbered = (out / f"results-{number}.json" for number in itertools.count(1))
+        (out / NAME).rename(next(path for path in numbered if not path.exists()))
         old = {}
     rows = {(row["name"], row["target"]): row for row in old.get("rows", [])}
     for entry in entries:

@@ -39,6 +39,10 @@ def _optimizer(stage: Stage, parameters: list[nn.Parameter]) -> torch.optim.Opti
     )
 
 
+def _floats(module: nn.Module) -> list[Tensor]:
+    return [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
+
+
 class Trainer:
     """A network, its loss terms and their optimisers. Its random numbers depend on the seed and the step alone."""
 
@@ -48,6 +52,7 @@ class Trainer:
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False) if self.stage.average else self.network
         self.modules = nn.ModuleDict({"network": self.network, "average": self.average, "terms": nn.ModuleDict(terms)})
         self.modules.to(self.machine.device)
+        self._averaged = _floats(self.average), _floats(self.network)
         trainable = {name: p for name, p in self.modules.named_parameters() if p.requires_grad}
         critics = [p for name, p in trainable.items() if ".critic." in name]
         phases = {"critic_loss": critics, "loss": [p for name, p in trainable.items() if ".critic." not in name]}
@@ -88,10 +93,7 @@ class Trainer:
             with torch.no_grad(), self.machine.autocast():
                 step.run(photos if sketches is None else sketches, track=True)
         if self.average is not self.network:
-            ours, theirs = (
-                [t for t in m.state_dict().values() if t.is_floating_point()] for m in (self.average, self.network)
-            )
-            torch._foreach_lerp_(ours, theirs, 1 - min(self.stage.average, (number + 1) / (number + 10)))
+            torch._foreach_lerp_(*self._averaged, 1 - min(self.stage.average, (number + 1) / (number + 10)))
         return {name: loss.detach() for name, loss in losses.items()}
 
     def state(self) -> dict[str, Any]:

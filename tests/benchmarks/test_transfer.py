@@ -23,6 +23,7 @@ import fdsl_gen
 from benchmarks import cli
 from benchmarks.data import public
 from benchmarks.data.files import image_folder
+from benchmarks.results import update
 from benchmarks.study import run_suite
 from benchmarks.suite import BUILT_IN, SCALES, Stage, load_suite
 from benchmarks.terms import settle
@@ -370,3 +371,25 @@ def test_image_folders_as_people_keep_them(target):
     (target / "train/b/3.png").write_text("broken")
     with pytest.raises(fdsl_gen.Error, match=r"b/3\.png is not a readable image"):
         image_folder(target, 32)
+
+
+def test_another_studys_results_never_replace_an_earlier_file(tmp_path):
+    (tmp_path / "results-2.json").write_text("kept")
+    for suite in "abc":
+        update(tmp_path, {"suite": suite, "scale": "cpu", "split": "test"}, [])
+    assert (tmp_path / "results-2.json").read_text() == "kept"
+    assert [json.loads((tmp_path / f"results{n}.json").read_text())["suite"] for n in ("-1", "-3", "")] == list("abc")
+
+
+def test_a_users_formula_is_learnt_from_its_shards(bench):
+    class Stripes(fdsl_gen.Formula):
+        channels = 1
+
+        def draw(self, category, instance):
+            y, x = np.mgrid[: self.size, : self.size]
+            phase = x * category.uniform(-1, 1) + y * category.uniform(-1, 1) + instance.uniform(0, 7)
+            return (127 + 127 * np.sin(phase)).astype(np.uint8)
+
+    fdsl_gen.write(Stripes(categories=4, instances=16, val_instances=8, size=32), "stripes")
+    bench("pretrain", "./stripes", "--model", "tiny", "--batch", 16, "--steps", 90, "--out", "out")
+    assert results()["pretrain"]["accuracy"][0] > 90
