@@ -91,9 +91,12 @@ class Dataset(ABC):
         row, count = operator.index(index), len(self)
         if not -count <= row < count:
             raise IndexError(f"index {row} is outside a dataset of {count:,} images")
-        rows, images = np.array([row % count]), np.empty((1, *self.shape), np.uint8)
-        self._read(rows, images)
-        return self._transformed(images[0]), self._labels(rows).item()
+        images = np.empty((1, *self.shape), np.uint8)
+        self._read(np.array([row := row % count]), images)
+        return self._transformed(images[0]), self._label(row)
+
+    def _label(self, row: int) -> int:
+        return self._labels(np.array([row])).item()
 
     def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, int]]:
         """What a `DataLoader` calls, to read a whole batch at once."""

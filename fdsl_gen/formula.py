@@ -170,12 +170,17 @@ class Formula(_Declared, Dataset):
     def _labels(self, rows: np.ndarray) -> np.ndarray:
         return rows // self._per_category
 
+    def _label(self, row: int) -> int:
+        return row // self._per_category
+
     def _read(self, rows: np.ndarray, out: np.ndarray, attempt: int = 0) -> None:
-        categories, instances, keys = _identify(rows, self._per_category, self.split == "val", self.seed, attempt)
+        found = np.empty((3, len(rows)), np.int64)
+        _identify(rows, self._per_category, self.split == "val", self.seed, attempt, found)
+        categories, instances, keys = found[0], found[1], found[2]
         if attempt == MOST_REDRAWS:
             raise Error(f"category {categories[0]} gave a blank image {attempt} times running: change its parameters")
         self.render(categories, instances, keys, out)
-        if len(blank := blank_rows(out)):
+        if (blank := blank_rows(out)) is not None:
             redrawn = np.empty((len(blank), *self.shape), np.uint8)
             self._read(rows[blank], redrawn, attempt + 1)
             out[blank] = redrawn
@@ -191,12 +196,11 @@ def category_keys(seed: int, categories: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _identify(rows: np.ndarray, per_category: int, held_out: bool, seed: int, attempt: int) -> tuple[np.ndarray, ...]:
+def _identify(rows: np.ndarray, per_category: int, held_out: bool, seed: int, attempt: int, out: np.ndarray) -> None:
     """Each row's category, instance and key. The key depends on nothing but those two, the seed and the attempt."""
-    categories, instances, keys = np.empty_like(rows), np.empty_like(rows), np.empty_like(rows)
+    categories, instances, keys = out[0], out[1], out[2]
     for i in range(len(rows)):
         categories[i], instances[i] = divmod(rows[i], per_category)
         if held_out:
             instances[i] = -1 - instances[i]
         keys[i] = subkey(subkey(subkey(subkey(seed, 1), categories[i]), instances[i]), attempt)
-    return categories, instances, keys

@@ -48,4 +48,4 @@ class PerlinNoiseDB(Formula):
     def render(self, categories: np.ndarray, instances: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         from fdsl_gen.raster import noise
 
-        noise.paint(self.parameters(categories).astype(np.int64), self.octaves, keys, out)
+        noise.paint(self.parameters(categories), self.octaves, keys, out)

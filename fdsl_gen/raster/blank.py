@@ -9,14 +9,14 @@ _PIECE = 1024
 
 
 @kernel
-def blank_rows(images: np.ndarray) -> np.ndarray:
-    """Positions of the images whose pixels have a standard deviation under `LEAST_DEVIATION`."""
+def blank_rows(images: np.ndarray) -> np.ndarray | None:
+    """Positions of the images whose pixels have a standard deviation under `LEAST_DEVIATION`, if there are any."""
     rows = np.empty(len(images), np.int64)
     count = 0
     for i in range(len(images)):
         rows[count] = i
         count += _is_blank(images[i].ravel())
-    return rows[:count]
+    return rows[:count] if count else None
 
 
 @inner

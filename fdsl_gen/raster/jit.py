@@ -1,6 +1,7 @@
 """The one way that this project compiles a function."""
 
 import functools
+import operator
 import os
 import threading
 import zlib
@@ -31,8 +32,7 @@ class _Kernel:
         self._function = function
         self._options = {"nogil": True, "error_model": "numpy", "_nrt": True, "no_cfunc_wrapper": True} | options
 
-    def __call__(self, *args: Any) -> Any:
-        return self._dispatcher(*args)
+    __call__ = property(operator.attrgetter("_dispatcher"))  # a call goes straight there, with no Python frame
 
     @property
     def _numba_type_(self) -> Any:

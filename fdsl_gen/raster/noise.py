@@ -26,7 +26,7 @@ def paint(cells: np.ndarray, octaves: int, keys: np.ndarray, out: np.ndarray) ->
     starts, ends = np.empty(size + 1, np.int64), np.empty((2, LANES), np.float32)
     for i in range(len(out)):
         for octave in range(octaves):
-            across, down = cells[i, 0] << octave, cells[i, 1] << octave
+            across, down = int(cells[i, 0]) << octave, int(cells[i, 1]) << octave
             if octave == 0 or 2 * max(across, down) <= size:
                 _add_octave(subkey(keys[i], octave), across, down, 0.5**octave, size, starts, vectors, field, ends)
         low, high = ends[0].min(), ends[1].max()
