@@ -5,13 +5,14 @@ from typing import Any
 
 import msgspec
 
-from benchmarks.terms import cycada, deepcluster, edge_match, supervised, vada
+from benchmarks.terms import augment, cycada, deepcluster, edge_match, supervised, vada
 from benchmarks.training.step import Setup, Term
 from fdsl_gen import UsageError
 
 TERMS: dict[str, type[Term]] = {  # terms run in this order, so those that change the batch come first
     "translate": cycada.Translate,
     "edges": edge_match.Edges,
+    "augment": augment.Augment,
     "labels": supervised.Labels,
     "rotation": supervised.Rotation,
     "clusters": deepcluster.Clusters,

@@ -9,7 +9,7 @@ from torch import nn
 
 from benchmarks.data.basic import Arrays
 from benchmarks.suite import Stage
-from benchmarks.terms import cycada, deepcluster, edge_match, supervised, vada
+from benchmarks.terms import augment, cycada, deepcluster, edge_match, supervised, vada
 from benchmarks.training.models import Network, Output
 from benchmarks.training.step import Setup, Step
 from tests.benchmarks.conftest import CPU
@@ -184,3 +184,23 @@ def test_passes_share_their_noise_and_only_the_clean_target_pass_moves_batch_nor
     step = Step(network, network, CPU.generator, 0, 0, photos, None, sketches, None)
     assert torch.equal(step.source.result, step.run(photos).result) and not network.norms[0].running_mean.any()
     assert step.target.map.shape[2:] == (8, 8) and network.norms[0].running_mean.any()
+
+
+def test_augmenting_starts_from_nothing_and_each_part_stays_within_its_amount(setup, step):
+    def augmented(images, progress=1.0, **amounts):
+        step.photos, step.progress = images, progress
+        augment.Augment(setup, **amounts).prepare(step)
+        return step.photos
+
+    torch.manual_seed(0)
+    noise, off = torch.rand(4, 3, 8, 8), {"degrees": 0, "zoom": 1, "overlay": 0, "soften": 0, "fade": 0}
+    assert torch.allclose(augmented(noise, 0.0), noise, atol=1e-5)
+    assert 0.35 < augmented(flat(*[0, 1] * 100), **off | {"overlay": 0.4})[::2].max() <= 0.4
+    assert 0.25 < augmented(flat(*[0] * 200), 0.15, **off | {"fade": 0.6}).max() <= 0.3
+
+    slope = (torch.arange(8) / 8).expand(500, 3, 8, 8)  # its gradient shows the angle and the zoom
+    centre = augmented(slope, **off | {"degrees": 30})[:, 0, 3:5, 3:5]
+    angles = torch.atan2(centre[:, 1, 0] - centre[:, 0, 0], centre[:, 0, 1] - centre[:, 0, 0]).rad2deg()
+    assert (angles.min(), angles.max()) == pytest.approx((-30, 30), abs=1)
+    zooms = 1 / 8 / augmented(slope, **off | {"zoom": 2})[:, 0, 3, 3:5].diff()
+    assert (zooms.min(), zooms.max()) == pytest.approx((1, 2), abs=0.05)
