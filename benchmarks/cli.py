@@ -1,5 +1,6 @@
 """The `bench` command."""
 
+import filecmp
 import importlib.util
 import shutil
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from benchmarks.suite import BUILT_IN, SCALES, Suite, load_suite, make_suite
 from fdsl_gen import Error, UsageError, console
 from fdsl_gen.console import PATH
 from fdsl_gen.store import manifest
-from fdsl_gen.store.files import staged
+from fdsl_gen.store.files import set_aside, staged
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 WEIGHTS = "weights.safetensors"
@@ -111,7 +112,7 @@ def run(
 
 def _stage_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
-        click.option("--model", help="Any timm model, such as resnet50 or vit_tiny_patch16_224."),
+        click.option("--model", help="Any timm model, such as resnet50 or vit_tiny_patch16_224; or small, for 32 px."),
         click.option(
             "--scale",
             type=click.Choice(SCALES),
@@ -154,8 +155,11 @@ def _one_stage(
     table = {"extends": "transfer", "about": "", "seeds": 1, "rows": [{"name": name, "stages": [stage]}]}
     results = _study(make_suite(name, table, scale), out, [target], folders, **options)
     if results and not results["rows"][0]["reason"].startswith("diverged"):
+        trained = out / results["rows"][0]["runs"][0][0]["weights"]
+        if (out / WEIGHTS).exists() and not filecmp.cmp(trained, out / WEIGHTS, shallow=False):
+            set_aside(out / WEIGHTS)
         with staged(out / WEIGHTS) as path:
-            shutil.copyfile(out / results["rows"][0]["runs"][0][0]["weights"], path)
+            shutil.copyfile(trained, path)
         click.echo(f"weights: {out / WEIGHTS}")
     _fail_with_rows(results)
 
@@ -182,13 +186,15 @@ def pretrain(source: str, scale: str, out: Path, folders: dict[str, Path], **giv
 
 
 @commands.command()
-@click.option("--weights", type=PATH, help="A .safetensors or .pth file.  [default: train from scratch]")
+@click.option(
+    "--weights", type=PATH, help="A .safetensors or .pth file, or pretrain's --out.  [default: train from scratch]"
+)
 @click.option(
     "--target",
     metavar="NAME|DIR",
     default="cifar10",
     show_default=True,
-    help="cifar100, places30, voc12, digits or a folder.",
+    help="A folder, digits, places30; or cifar10, cifar100 or voc12, which are downloaded.",
 )
 @_stage_options
 @click.option("--per-class", type=int, help="Labelled images of each class, or 0 for all.")
@@ -202,6 +208,7 @@ def finetune(
     if weights:
         from benchmarks.training.weights import read
 
+        weights = weights / WEIGHTS if weights.is_dir() else weights
         if weights.resolve() == (out / WEIGHTS).resolve():
             raise UsageError(f"the result would replace {weights}: choose another --out")
         notes = read(weights)[1]

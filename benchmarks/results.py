@@ -1,13 +1,12 @@
 """results.json, and the table that is made from it."""
 
-import itertools
 import json
 import statistics
 from pathlib import Path
 from typing import Any
 
 from fdsl_gen import Error
-from fdsl_gen.store.files import staged
+from fdsl_gen.store.files import set_aside, staged
 
 NAME = "results.json"
 FORMAT_VERSION = 1
@@ -32,8 +31,7 @@ def update(out: Path, head: dict[str, Any], entries: list[dict[str, Any]]) -> No
     """Store these rows, beside earlier ones of the same study. Another study's results move to a numbered file."""
     old = read(out, required=False)
     if old and any(old.get(name) != head[name] for name in ("suite", "scale", "split")):
-        numbered = (out / f"results-{number}.json" for number in itertools.count(1))
-        (out / NAME).rename(next(path for path in numbered if not path.exists()))
+        set_aside(out / NAME)
         old = {}
     rows = {(row["name"], row["target"]): row for row in old.get("rows", [])}
     for entry in entries:

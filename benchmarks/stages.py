@@ -22,6 +22,7 @@ from fdsl_gen.progress import say
 from fdsl_gen.store.manifest import fingerprint
 
 REVISION = 1  # raised whenever the same settings would train differently
+_CLEAR_OF_CHANCE = 0.05  # or else a small test set would fail a run that has learnt
 
 
 @dataclass(frozen=True)
@@ -173,6 +174,7 @@ def _stall(outcome: dict[str, Any], trainer: Trainer, data: Data) -> str:
             return "stalled: the loss stayed at chance"
     if "accuracy" in outcome and "labels" in trainer.terms and not trainer.stage.test:
         chance = 1 / len(data.train.classes)
-        if outcome["accuracy"] / 100 < chance + 2 * math.sqrt(chance * (1 - chance) / outcome["tested"]):
-            return f"stalled: held-out accuracy is {outcome['accuracy']:.1f}%, and chance is {chance:.1%}"
+        least = chance + min(2 * math.sqrt(chance * (1 - chance) / outcome["tested"]), _CLEAR_OF_CHANCE)
+        if outcome["accuracy"] / 100 < least:
+            return f"stalled: held-out accuracy is {outcome['accuracy']:.1f}%, and chance explains up to {least:.1%}"
     return ""

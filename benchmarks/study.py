@@ -51,7 +51,8 @@ def run_suite(
                 continue
             if need_test and planned[-1].data.test is None:
                 raise Error(
-                    f"{target} has no test images: it needs train/ and test/ (or val/), with a folder for each class"
+                    f"{target} has no test images: give it train/ and test/ (or val/) with a folder for each class, "
+                    "or add --validate to hold out a tenth of its images"
                 )
             jobs.append((row, target, planned))
     reasons = dict.fromkeys(entry["reason"] for entry in missing)

@@ -2,6 +2,7 @@
 
 import difflib
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,7 +16,14 @@ BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("suites"
 
 Count = Annotated[int, Meta(ge=1)]
 Natural = Annotated[int, Meta(ge=0)]
+Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
+
+
+def require_known(name: str, known: Collection[str], kind: str) -> None:
+    if name not in known:
+        nearest = ", ".join(difflib.get_close_matches(name, known, 3, 0))
+        raise UsageError(f"there is no {kind} named {name!r}" + f": the nearest are {nearest}" * bool(known))
 
 
 class Stage(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -38,7 +46,7 @@ class Stage(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     shift: Natural = 0
     flip: bool = False
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
-    std: tuple[float, float, float] = (0.229, 0.224, 0.225)
+    std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
     instance_norm: bool = False
 
     epochs: Natural = 90
@@ -46,7 +54,7 @@ class Stage(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     batch: Annotated[int, Meta(ge=2)] = 256
     unlabelled_batch: Annotated[int, Meta(ge=2)] = 64
     optimizer: Literal["sgd", "adamw"] = "sgd"
-    lr: Annotated[float, Meta(gt=0)] = 0.01
+    lr: Positive = 0.01
     momentum: Share = 0.9
     weight_decay: Annotated[float, Meta(ge=0)] = 1e-4
     schedule: Literal["thirds", "cosine", "constant"] = "thirds"
@@ -57,8 +65,8 @@ class Stage(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     terms: dict[str, dict[str, Any]] = field(default_factory=lambda: {"labels": {}})
 
     def __post_init__(self) -> None:
-        if self.crop > self.size or min(self.std) <= 0:
-            raise ValueError(f"crop ({self.crop}) must be at most size ({self.size}), and std must be positive")
+        if self.crop > self.size:
+            raise ValueError(f"crop ({self.crop}) must be at most size ({self.size})")
 
 
 class Row(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -80,9 +88,7 @@ class Suite(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def only(self, names: list[str]) -> "Suite":
         known = [row.name for row in self.rows]
         for name in names:
-            if name not in known:
-                nearest = ", ".join(difflib.get_close_matches(name, known, 3, 0))
-                raise UsageError(f"{self.name} has no row {name!r}: the nearest are {nearest}; see bench list")
+            require_known(name, known, f"row of {self.name}")
         return msgspec.structs.replace(self, rows=[self.rows[known.index(name)] for name in dict.fromkeys(names)])
 
 
@@ -101,15 +107,23 @@ def make_suite(name: str, table: dict[str, Any], scale: str, overrides: dict[str
             table = {key: value for key, value in inherited.items() if key != "extends"} | table
         rows = [variant for row in table.get("rows", []) for variant in _swept(_at_scale(row, scale))]
         for row in rows:
-            row["stages"] = [_merged(_expand(stage, templates, scale), overrides or {}) for stage in row["stages"]]
+            row["stages"] = [
+                _stage(_merged(_expand(stage, templates, scale), overrides or {})) for stage in row["stages"]
+            ]
         suite = msgspec.convert(table | {"name": name, "scale": scale, "rows": rows}, Suite)
         if len({row.name for row in suite.rows}) < len(rows):
             raise ValueError("two rows have the same name")
         return suite
     except KeyError as error:
-        raise UsageError(f"suite {name}: {error} is not defined") from None
+        raise UsageError(f"{name}: a row has no {error}") from None
     except (ValueError, TypeError, AttributeError, RecursionError, msgspec.ValidationError) as error:
-        raise UsageError(f"suite {name}: {error}") from None
+        raise UsageError(f"{name}: {error}".replace("`$.", "`")) from None
+
+
+def _stage(settings: dict[str, Any]) -> Stage:
+    for name in settings:
+        require_known(name, Stage.__struct_fields__, "setting")
+    return msgspec.convert(settings, Stage)
 
 
 def _read(name: str) -> dict[str, Any]:
@@ -141,6 +155,7 @@ def _expand(stage: str | dict[str, Any], templates: dict[str, Any], scale: str) 
     own = _at_scale({"use": stage} if isinstance(stage, str) else stage, scale)
     settings: dict[str, Any] = {}
     for name in _listed(own.pop("use", [])):
+        require_known(name, templates, "stage")
         settings = _merged(settings, _expand(templates[name], templates, scale))
     return _merged(settings, own)
 

@@ -99,8 +99,7 @@ def preview(folder: Path, split: str, rows: int | None, columns: int | None, out
 @click.option("--seed", default=0, show_default=True, help="Seed of the order in WebDataset shards.")
 def export(folder: Path, out: Path, **settings: Any) -> None:
     """Copy a dataset into an image folder or WebDataset shards."""
-    data = fdsl_gen.load(folder, next(iter(manifests.read(folder).splits)))
-    click.echo(f"{out}: {fdsl_gen.export(data, out, progress=True, **settings):,} images")
+    click.echo(f"{out}: {fdsl_gen.export(folder, out, progress=True, **settings):,} images")
 
 
 @commands.command()

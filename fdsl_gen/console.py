@@ -76,7 +76,8 @@ def build_command(
             return
         counts = " and ".join(f"{sum(s.count for s in shards):,} {split}" for split, shards in manifest.splits.items())
         size = size_text(sum(entry.bytes for entry in manifest.shards))
-        click.echo(f"{out}: {counts} images of {len(manifest.classes):,} classes, {size}, in {seconds:.1f} s")
+        classes = f"{len(manifest.classes):,} class" + "es" * (len(manifest.classes) != 1)
+        click.echo(f"{out}: {counts} images of {classes}, {size}, in {seconds:.1f} s")
         click.echo(f"contact sheet: {out / PREVIEW}")
 
     parameters = [

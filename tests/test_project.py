@@ -1,6 +1,7 @@
 """The shape of the code, and the examples in the manual."""
 
 import ast
+import json
 import os
 import re
 import subprocess
@@ -9,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.cli import main as bench
 from sketch_builder.catalogue import TABLE_1
-from tests.benchmarks.conftest import write_images
 from tests.support import ROOT, quickdraw_folder
 
 FORBIDDEN = {
@@ -47,19 +48,25 @@ def shell(script):
 
 def test_the_readmes_examples_run(tmp_path):
     quickdraw_folder(tmp_path / "quickdraw", [name for names in TABLE_1.values() for name in names], 200)
-    write_images(tmp_path / "photos/train", "ab", 4)
     # Two steps show that the trainer runs; they end at chance, which the command reports with status 1.
     script = re.sub(
         r"--steps [0-9]+(.*)", r"--steps 2\1 || test -f pre/weights.safetensors", examples("README.md", "sh")
     )
     Path("example.py").write_text(examples("README.md", "python"))
-    assert "DATASET" in shell(script + "\npython example.py")
+    assert "DATASET" in shell(script + "\npython example.py") and Path("drawn-png/train/pet").is_dir()
 
 
 def test_the_python_manuals_examples_run(tmp_path):
     quickdraw_folder(tmp_path, ["cat", "dog"], 200)
     Path("example.py").write_text(examples("docs/python.md", "python"))
     assert "rings is whole" in shell("python example.py && python example.py && fdsl-gen verify rings")
+
+
+def test_the_training_manuals_suite_runs(call):
+    Path("mine.toml").write_text(examples("docs/training.md", "toml"))
+    call(bench, "run", "mine.toml", "--scale", "cpu", "--out", "out")
+    rows = json.loads(Path("out/results.json").read_text())["rows"]
+    assert [(row["status"], len(row["stages"])) for row in rows] == [("done", 1), ("done", 2)]
 
 
 def test_links_in_the_manual_lead_somewhere():

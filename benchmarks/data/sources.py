@@ -10,9 +10,10 @@ import sketch_builder
 from benchmarks.data import basic
 from benchmarks.data.files import image_folder
 from benchmarks.data.public import PUBLIC, Missing, Pair
-from benchmarks.suite import Stage
+from benchmarks.suite import Stage, require_known
 from benchmarks.training.machine import Machine
-from fdsl_gen import Dataset, Error, UsageError
+from fdsl_gen import Dataset, Error
+from fdsl_gen.options import options_of
 from fdsl_gen.store import manifest
 from sketch_builder.formats import SUFFIXES, suffix_of
 
@@ -67,11 +68,11 @@ class Sources:
 
     def _formula(self, name: str, stage: Stage) -> Pair:
         if (key := json.dumps([name, stage.size, stage.formula, stage.stored])) not in self._pairs:
-            try:
-                defaults: dict[str, Any] = {"size": stage.size, "val_instances": 8}
-                formula = fdsl_gen.FAMILIES[name](**defaults | stage.formula)
-            except TypeError as error:
-                raise UsageError(f"formula: {error}") from None
+            family = fdsl_gen.FAMILIES[name]
+            for given in stage.formula:
+                require_known(given, [spec.name for spec in options_of(family)], f"parameter of {name}")
+            defaults: dict[str, Any] = {"size": stage.size, "val_instances": 8}
+            formula = family(**defaults | stage.formula)
             splits = formula.splits()
             self._pairs[key] = self._stored(formula) if stage.stored else (splits["train"], splits.get("val"))
         return self._pairs[key]  # type: ignore[return-value]
@@ -89,7 +90,9 @@ class Sources:
         folder = self.folders.get(name, Path(name).expanduser())
         if not folder.is_dir():
             known = ", ".join([*PUBLIC, *fdsl_gen.FAMILIES])
-            raise Missing(f"{name} is not a folder, nor one of {known}: pass --data {name}=DIR")
+            raise Missing(
+                f"{name}: no such folder, and it is none of {known}; check the name, or pass --data {name}=DIR"
+            )
         if (folder / "cifar-10-batches-py").is_dir() or folder.name == "cifar-10-batches-py":
             return PUBLIC["cifar10"][0]("cifar10", folder, size)
         return _folder(folder, size)

@@ -1,7 +1,6 @@
 """Networks: any timm model, and a few plain ones for 32 px images."""
 
 import contextlib
-import difflib
 from typing import Any, NamedTuple
 
 import timm
@@ -9,8 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from benchmarks.suite import Stage
-from fdsl_gen import UsageError
+from benchmarks.suite import Stage, require_known
 
 # Widths of 3x3 convolutions. "s" strides by 2, "p" is 2x2 max-pooling, "n" is dropout and Gaussian noise.
 # The two halves meet at the 8x8 map that the domain adversary and the neighbour search read.
@@ -96,8 +94,7 @@ class Network(nn.Module):
 
 def check_name(name: str) -> None:
     if name not in PLAIN and not timm.is_model(name):
-        nearest = ", ".join(difflib.get_close_matches(name, [*PLAIN, *timm.list_models()], 3, 0))
-        raise UsageError(f"there is no model {name!r}: the nearest are {nearest}")
+        require_known(name, [*PLAIN, *timm.list_models()], "model")
 
 
 def create(name: str, classes: int, side: int, pretrained: bool = False) -> Any:

@@ -20,7 +20,8 @@ from fdsl_gen.errors import Error, UsageError
 from fdsl_gen.progress import progress_bar
 from fdsl_gen.store import png
 from fdsl_gen.store.files import remove_temporaries, staged
-from fdsl_gen.store.manifest import fingerprint
+from fdsl_gen.store.manifest import fingerprint, read
+from fdsl_gen.store.reader import load
 from fdsl_gen.store.room import require_room, sample
 from fdsl_gen.store.workers import Work, run_locally
 
@@ -52,7 +53,7 @@ class _Piece:
 
 
 def export(
-    data: Dataset,
+    data: Dataset | str | os.PathLike[str],
     out: str | os.PathLike[str],
     format: str = "imagefolder",
     *,
@@ -62,12 +63,14 @@ def export(
     workers: int | None = None,
     progress: bool = False,
 ) -> int:
-    """Write every split of `data` into the new or empty folder `out`, and return the number of images.
+    """Write every split of a dataset, or of its folder, into the new or empty `out`. Returns the number of images.
 
     The work is done in a sibling folder ending in `.partial`, which is renamed at the end. The same call resumes it.
     """
     if format not in FORMATS or encoding not in ENCODINGS or not 1 <= quality <= 100 or seed < 0:
         raise UsageError(f"format is one of {FORMATS}, encoding one of {ENCODINGS}, quality 1 to 100, and seed from 0")
+    if not isinstance(data, Dataset):
+        data = load(data, next(iter(read(Path(data).expanduser()).splits)))
     target, splits, images = Path(out).expanduser().resolve(), data.splits(), sample(data)
     counts = {name: len(split) for name, split in splits.items()}
     index = {"format": format, "encoding": encoding, "quality": quality, "seed": seed, "counts": counts}

@@ -1,10 +1,13 @@
 """Files that appear whole or not at all."""
 
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from fdsl_gen.progress import say
 
 TEMPORARY = re.compile(r".+\.[0-9a-f]{16}\.tmp")
 
@@ -40,3 +43,10 @@ def remove_temporaries(folder: Path) -> None:
     for path in folder.iterdir():
         if TEMPORARY.fullmatch(path.name):
             path.unlink(missing_ok=True)
+
+
+def set_aside(path: Path) -> None:
+    """Rename a file that is about to be replaced: `name.json` becomes the first free `name-N.json`."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
+    path.rename(free := next(other for other in numbered if not other.exists()))
+    say(f"the earlier {path.name} is now {free}")

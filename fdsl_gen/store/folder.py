@@ -105,5 +105,6 @@ def publish(folder: Path, manifest: Manifest) -> None:
 
 
 def _difference(old: dict[str, Any], new: dict[str, Any]) -> str:
-    name = next(name for name in new | old if old.get(name, ...) != new.get(name, ...))
-    return f"{name} is {str(old.get(name))[:40]} there and {str(new.get(name))[:40]} here"
+    name, *others = (name for name in new | old if old.get(name, ...) != new.get(name, ...))
+    first = f"{name} is {str(old.get(name))[:40]} there and {str(new.get(name))[:40]} here"
+    return first + f"; also changed: {', '.join(others)}" * (bool(others) and name != "family")

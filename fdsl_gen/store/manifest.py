@@ -83,9 +83,8 @@ def read(folder: Path) -> Manifest:
     """A folder's manifest, complete or not."""
     path = folder / NAME
     if not path.is_file():
-        raise BadManifest(
-            f"{folder} is not a dataset: " + (f"it has no {NAME}" if folder.is_dir() else "no such folder")
-        )
+        cause = "it is a file: name its folder" if folder.is_file() else "no such folder"
+        raise BadManifest(f"{folder} is not a dataset: " + (f"it has no {NAME}" if folder.is_dir() else cause))
     try:
         fields = json.loads(path.read_bytes())
         if fields["format_version"] > FORMAT_VERSION:

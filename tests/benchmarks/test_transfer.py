@@ -289,9 +289,10 @@ def test_published_pth_files_load_and_others_are_errors(bench, target):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("lr =", "rate =", "unknown field `rate`"),
+        ("lr =", "rate =", "no setting named 'rate'"),
         ('"tiny"', '"resnet5"', "nearest are resnet50"),
-        ('["small"]', '["smal"]', "'smal' is not defined"),
+        ('["small"]', '["smal"]', "the nearest are small"),
+        ("lr = 0.05", 'data = "tiledb"\nformula.categorys = 4', "the nearest are categories"),
         ("crop = 28", "crop = 64", "at most size"),
         ("lr = 0.05", "terms.vat = {}", "no term 'vat'"),
         ("lr = 0.05", "terms.domain = {}", "needs `unlabelled`"),
@@ -393,3 +394,14 @@ def test_a_users_formula_is_learnt_from_its_shards(bench):
     fdsl_gen.write(Stripes(categories=4, instances=16, val_instances=8, size=32), "stripes")
     bench("pretrain", "./stripes", "--model", "tiny", "--batch", 16, "--steps", 90, "--out", "out")
     assert results()["pretrain"]["accuracy"][0] > 90
+
+
+def test_other_weights_in_the_folder_are_set_aside_once(bench, target):
+    Path("out").mkdir()
+    Path("out/weights.safetensors").write_text("mine")
+    for _ in range(2):
+        bench("pretrain", target, "--model", "tiny", "--size", 32, "--steps", 2, "--batch", 4, "--out", "out")
+    assert [path.read_text() for path in Path("out").glob("weights-*")] == ["mine"]
+    assert (
+        "weights: next" in bench("finetune", "--weights", "out", "--target", target, "--steps", 2, "--out", "next")[1]
+    )
