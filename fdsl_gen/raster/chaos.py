@@ -9,6 +9,7 @@ from fdsl_gen.raster.simd import LANES, greater, lesser, load, splat, store, whe
 SETTLE = 32  # steps that an orbit takes to reach the attractor before it is drawn
 _BATCH = 1024
 _BAND_PIXELS = 32_768
+_STRETCH = 64  # pixels; every band has at least as many
 
 
 @kernel
@@ -134,10 +135,17 @@ def _cover(stamps: np.ndarray, owners: np.ndarray) -> int:
 
 @inner
 def _masked(owners: np.ndarray, key: int, grey: int, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        owner = np.uint32(owners[i])
-        lit = np.uint32(np.uint32(mask(key, owner >> 4)) >> np.uint32(owner & 15)) & np.uint32(owner > 15)
-        out[i] = grey if lit else 0
+    """Hashing costs the most, so stretches that no patch touches skip it. The last one overlaps the one before."""
+    for start in range(0, len(out), _STRETCH):
+        at = min(start, len(out) - _STRETCH)
+        source, target, any_owner = owners[at:], out[at:], np.int32(0)
+        for i in range(_STRETCH):
+            any_owner, target[i] = np.int32(any_owner | source[i]), 0
+        if any_owner > 15:
+            for i in range(_STRETCH):
+                owner = np.uint32(source[i])
+                lit = np.uint32(np.uint32(mask(key, owner >> 4)) >> np.uint32(owner & 15)) & np.uint32(owner > 15)
+                target[i] = grey if lit else 0
 
 
 @inner
