@@ -171,6 +171,7 @@ class Formula(_Declared, Dataset):
         return rows // self._per_category
 
     def _label(self, row: int) -> int:
+        """Without an array, which would be a tenth of the cost of reading one small image."""
         return row // self._per_category
 
     def _read(self, rows: np.ndarray, out: np.ndarray, attempt: int = 0) -> None:

@@ -67,7 +67,7 @@ def choose(
             ranked.append(spool.table(spooled(source, *found)))
             bar.update()
     tests = [replace(table, count=min(table.count, share.test)) for share, table in zip(wanted, ranked, strict=True)]
-    hashes, keys = (_ordered(tests, column) for column in ("hash", "key"))
+    hashes, keys = (_sorted_column(tests, column) for column in ("hash", "key"))
 
     def untaken(rows: np.ndarray) -> np.ndarray:
         return rows[~(_among(rows["hash"], hashes) | (_among(rows["key"], keys) & (rows["key"] != 0)))]
@@ -99,7 +99,7 @@ def fingerprint(splits: dict[str, Table]) -> str:
     return hashed.hexdigest()
 
 
-def _ordered(tables: list[Table], column: str) -> np.ndarray:
+def _sorted_column(tables: list[Table], column: str) -> np.ndarray:
     values = np.concatenate([table.whole()[column].copy() for table in tables])
     values.sort()
     return values

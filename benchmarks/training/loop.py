@@ -57,10 +57,8 @@ class Trainer:
         critics = [p for name, p in trainable.items() if ".critic." in name]
         phases = {"critic_loss": critics, "loss": [p for name, p in trainable.items() if ".critic." not in name]}
         self.optimizers = {phase: _optimizer(self.stage, group) for phase, group in phases.items() if group}
-        if self.machine.cuda and terms.keys() <= {
-            "augment",
-            "labels",
-        }:  # VAT and its like make passes of too many kinds
+        # VAT and its like make passes of too many kinds to compile.
+        if self.machine.cuda and terms.keys() <= {"augment", "labels"}:
             self.network.compile()
 
     def reseed(self, *place: object) -> None:
