@@ -5,17 +5,20 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import xxhash
 
 from fdsl_gen.errors import Error, UsageError
+from fdsl_gen.families.supersampling import draw_reduced, settle_drawing, supersample_option
 from fdsl_gen.formula import Formula, category_keys
 from fdsl_gen.options import option
 from fdsl_gen.raster.jit import kernel
 from fdsl_gen.raster.random import integer, subkey, uniform
 
+PUBLISHED_SIZE, PUBLISHED_POINTS, PUBLISHED_PADDING = 362, 200_000, 6
+FEWEST_POINTS, MOST_POINTS = 1000, 10_000_000
 SEARCH_POINTS, SEARCH_SIZE, SEARCH_PADDING, SEARCH_FILL = 100_000, 512, 6, 0.2
 MOST_MAPS = 7
 FACTORS = (0.2, 0.6, 1.4, 1.8)
@@ -36,6 +39,8 @@ class FractalDB(Formula):
     10 draws of masks, times 4 flips. A weight is the identity, or one of a to f multiplied by 0.2, 0.6, 1.4 or 1.8 in
     all maps. Each axis is scaled to the frame on its own, and each point pastes its own non-empty grey 3x3 mask.
 
+    An image under 362 px is the 362 px picture, reduced. A larger one has as many points to a pixel.
+
     From the paper: all of the above. Ours: a search keyed by category, which runs in parallel; an order of instances
     that cycles through weights, flips and draws at once; sixteen orbits side by side, each after 32 settling steps;
     and moving a weight towards 1, by a factor of 0.7 at a time, while it diverges or fills under 1% of the image.
@@ -44,19 +49,25 @@ class FractalDB(Formula):
     family = "fractal"
     channels = 1
     block_bytes = 32 << 20  # instances that are read together share their orbits
+    added_options: ClassVar[dict[str, Any]] = {"supersample": 1.0}
 
     categories: int = option(None, "Number of categories.  [default: 1,000, or all in --ifs]", 1, 1_000_000)
-    size: int = 362
-    points: int = option(200_000, "Points in an image.", 1000, 10_000_000)
-    padding: int = option(6, "Empty pixels on each side.", 1, 512)
+    size: int = PUBLISHED_SIZE
+    points: int = option(None, "Points.  [default: 200,000 x (drawn size / 362)^2]", FEWEST_POINTS, MOST_POINTS)
+    padding: int = option(None, "Empty drawn pixels on each side.  [default: 6 x drawn size / 362]", 1, 512)
+    supersample: float = supersample_option(PUBLISHED_SIZE)
     ifs: Path | None = option(None, "Folder or .tar.gz of category files, with a row a,b,c,d,e,f,p for each map.")
     search: str = option("keyed", "'official' repeats the authors' slower search.", choices=("keyed", "official"))
 
     def _settle(self) -> None:
         from fdsl_gen.families.ifs_files import read_systems
 
-        if self.padding > self.size // 4:
-            raise UsageError(f"padding must be at most a quarter of the size, {self.size // 4}")
+        self._side = settle_drawing(self, PUBLISHED_SIZE)
+        scale = self._side / PUBLISHED_SIZE
+        self._default("points", min(round(PUBLISHED_POINTS * scale * scale), MOST_POINTS))
+        self._default("padding", round(PUBLISHED_PADDING * scale))
+        if self.padding > self._side // 4:
+            raise UsageError(f"padding must be at most a quarter of the drawn size, {self._side // 4}")
         if self.ifs and self.search == "official":
             raise UsageError("give either ifs or the official search, not both")
         files = read_systems(self.ifs.expanduser()) if self.ifs else []
@@ -89,18 +100,25 @@ class FractalDB(Formula):
         return maps[maps[:, 6] > 0]
 
     def render(self, categories: np.ndarray, instances: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
+        self.parameters(categories)
+        varied = _variations(category_keys(self.seed, categories), instances)
+        by_orbit = np.argsort(varied[2])
+        draw_reduced(
+            lambda rows, canvas: self._draw(categories[rows], varied[:, rows], canvas), self._side, out, by_orbit
+        )
+
+    def _draw(self, categories: np.ndarray, varied: np.ndarray, out: np.ndarray) -> None:
         from fdsl_gen.raster import chaos
 
-        self.parameters(categories)
-        weights, flips, orbit_keys, mask_keys = _variations(category_keys(self.seed, categories), instances)
-        points, stamps = _scratch(self.points, self.size)
+        weights, flips, orbit_keys, mask_keys = varied
+        points, stamps = _scratch(self.points, self._side)
         order = np.lexsort((mask_keys, orbit_keys))
         for rows in np.split(order, np.flatnonzero(np.diff(orbit_keys[order])) + 1):
             first = rows[0]
             for system in _weighted(self.system(categories[first]), weights[first]):
                 if drawn := chaos.play(system, orbit_keys[first], self.padding, points, stamps):
                     covered = chaos.paste(stamps, mask_keys[rows], flips[rows], GREY, rows, out)
-                    if covered / 2 >= LEAST_FILL * self.size**2:  # masks light half
+                    if covered / 2 >= LEAST_FILL * self._side**2:  # masks light half
                         break
             if not drawn:
                 name = self.classes[categories[first]]

@@ -1,9 +1,10 @@
 """VisualAtom, from "Visual Atoms: Pre-training Vision Transformers with Sinusoidal Waves"."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from fdsl_gen.families.supersampling import draw_reduced, settle_drawing, supersample_option
 from fdsl_gen.formula import Formula
 from fdsl_gen.options import option
 from fdsl_gen.raster.curves import turn
@@ -30,6 +31,9 @@ class VisualAtom(Formula):
     random grey, not antialiased. An instance draws the centre, the noise and the greys. Lengths are for 512 px, and
     scale with the size.
 
+    An image under 512 px is the 512 px picture, reduced, and brightened just enough if that would leave it blank. In
+    a larger one the lines widen with the size.
+
     From the paper: all of the above. Ours: the random numbers, and redrawing a category whose orbits are together
     under 200 px long, as its images would be blank.
     """
@@ -37,17 +41,25 @@ class VisualAtom(Formula):
     family = "visualatom"
     channels = 1
     category_width = 8
+    added_options: ClassVar[dict[str, Any]] = {"supersample": 1.0, "line_width": 1}
 
     size: int = PUBLISHED_SIZE
     max_vertices: int = option(1000, "Most vertices of an orbit; the fewest are 200.", 200, 10_000)
     max_orbits: int = option(200, "Most orbits.", 1, 1000)
     max_frequency: int = option(20, "Highest frequency of a wave.", 0, 100)
+    line_width: int = option(None, "Width of an orbit in drawn pixels.  [default: drawn size / 512, rounded]", 1, 16)
+    supersample: float = supersample_option(PUBLISHED_SIZE)
+
+    def _settle(self) -> None:
+        self._side = settle_drawing(self, PUBLISHED_SIZE)
+        self._default("line_width", max(round(self._side / PUBLISHED_SIZE), 1))
 
     def category(self, number: int, key: int) -> tuple[float, ...]:
         return _draw_category(key, self.max_vertices, self.max_orbits, self.max_frequency)
 
     def render(self, categories: np.ndarray, instances: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
-        _render(self.parameters(categories), keys, out)
+        atoms = self.parameters(categories)
+        draw_reduced(lambda rows, canvas: _render(atoms[rows], keys[rows], self.line_width, canvas), self._side, out)
 
 
 @kernel
@@ -62,7 +74,7 @@ def _draw_category(key: int, max_vertices: int, max_orbits: int, max_frequency: 
 
 
 @kernel
-def _render(categories: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
+def _render(categories: np.ndarray, keys: np.ndarray, width: int, out: np.ndarray) -> None:
     size = out.shape[1]
     scale = size / PUBLISHED_SIZE
     for image in range(len(out)):
@@ -85,7 +97,7 @@ def _render(categories: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
             orbit_key = subkey(key, 2 + orbit)
             for axis in range(2):
                 _move(place[axis], heading[axis], stride, np.float32(eta), subkey(orbit_key, axis), pixels[axis])
-            paint_loop(canvas, pixels[0], pixels[1], integer(orbit_key, 2, 0, 255))
+            paint_loop(canvas, pixels[0], pixels[1], width, integer(orbit_key, 2, 0, 255))
 
 
 @inner

@@ -15,12 +15,12 @@ def blank_rows(images: np.ndarray) -> np.ndarray | None:
     count = 0
     for i in range(len(images)):
         rows[count] = i
-        count += _is_blank(images[i].ravel())
+        count += is_blank(images[i].ravel())
     return rows[:count] if count else None
 
 
 @inner
-def _is_blank(pixels: np.ndarray) -> bool:
+def is_blank(pixels: np.ndarray) -> bool:
     """A part's squared deviations never exceed the whole's, so most images are cleared after a piece or two."""
     seen = total = squares = 0
     for start in range(0, len(pixels), _PIECE):

@@ -26,6 +26,15 @@ DIGESTS = {
     "fractal 1": "40756f5bde0bfb25",
     "visualatom 1": "8d459d45ce018d5a",
     "tiledb 1, no outline": "7e9b580928aa0356",
+    "bezier 1, reduced and enlarged": "ce2448b2c697ab97",
+    "fractal 1, reduced and enlarged": "ebd1d2b68bb0a078",
+    "visualatom 1, reduced and enlarged": "0a6d8e84b5b0e407",
+}
+# What keeps the published picture's marks at every size.
+DRAWN_DIRECTLY = {
+    "bezier": {"supersample": 1, "line_width": 1},
+    "fractal": {"supersample": 1, "points": 200_000, "padding": 6},
+    "visualatom": {"supersample": 1, "line_width": 1},
 }
 
 
@@ -34,10 +43,13 @@ def digests():
     for name, family in FAMILIES.items():
         hashed = xxhash.xxh3_64()
         for settings in ({}, {"size": 33}, {"size": 101, "seed": 7, "split": "val", "val_instances": 1000}):
-            data = family(**settings)
+            data = family(**settings | DRAWN_DIRECTLY.get(name, {}))
             hashed.update(data.read(np.linspace(0, len(data) - 1, 12, dtype=int)).data)
         found[f"{name} {family.revision}"] = hashed.hexdigest()
     found["tiledb 1, no outline"] = xxhash.xxh3_64_hexdigest(fdsl_gen.TileDB(outline=0).read([5, 99999]).data)
+    for name in DRAWN_DIRECTLY:
+        images = [FAMILIES[name](size=size).read([5, 99999]).tobytes() for size in (33, 800)]
+        found[f"{name} 1, reduced and enlarged"] = xxhash.xxh3_64_hexdigest(b"".join(images))
     return found
 
 

@@ -72,7 +72,7 @@ def test_perlin_agrees_with_the_textbook(size, category, octaves):
 
 @pytest.mark.parametrize(("size", "category"), [(256, 0), (256, 40), (256, 700), (57, 20)])
 def test_bezier_agrees_with_cairo(size, category):
-    data = BezierCurveDB(size=size)
+    data = BezierCurveDB(size=size, supersample=1)
     count, divisions = data.parameters([category])[0].astype(int)
     controls = np.array([control_point(3, i, size) for i in range(count)])
     surface = cairo.ImageSurface(cairo.FORMAT_ARGB32, size, size)
@@ -91,7 +91,7 @@ def test_bezier_agrees_with_cairo(size, category):
 
 @pytest.mark.parametrize(("size", "category"), [(512, 0), (512, 1), (512, 2), (99, 3)])
 def test_visualatom_agrees_with_numpy_and_opencv(size, category):
-    data, key, margin = VisualAtom(size=size, max_orbits=25), 11, 400
+    data, key, margin = VisualAtom(size=size, max_orbits=25, supersample=1), 11, 400
     q, orbits, eta, r, sx, sy, n1, n2 = data.parameters([category])[0]
     t = 2 * np.pi * np.arange(q) / q
     heading = np.c_[np.cos(t), np.sin(t)] * size / 512
