@@ -4,6 +4,8 @@ import numpy as np
 
 from fdsl_gen.raster.jit import inner, kernel
 
+_THICK = 3  # pixels of a pen's radius
+
 
 def find(mask: np.ndarray) -> np.ndarray:
     """The (y, x) of the skeleton's pixels, and of those too deep in the ink for one stroke to explain: filled areas."""
@@ -11,7 +13,17 @@ def find(mask: np.ndarray) -> np.ndarray:
     depth = _depth(skeleton)
     _thin(skeleton, np.argwhere(skeleton))
     radius = np.quantile(depth[skeleton], 0.4)
+    if radius > _THICK:
+        skeleton &= ~_spurs(skeleton & (depth > 0.8 * radius), radius)
     return np.argwhere(skeleton | (depth > radius + 0.9)) - 1
+
+
+def _spurs(spine: np.ndarray, radius: float) -> np.ndarray:
+    """The flanks of thick strokes, where a skeleton sends a branch to every corner and bump."""
+    reach = int(1.5 * radius) + 1
+    near = np.zeros(np.add(spine.shape, 2 * reach), np.float32)
+    draw(np.argwhere(spine) + reach, 3 * radius, near)
+    return (near[reach:-reach, reach:-reach] > 0) & ~spine
 
 
 @kernel
