@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import numbers
 import os
+import sys
 import typing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ _ACCEPTED: dict[Any, tuple[Any, str]] = {
     bool: (bool, "True or False"),
     str: (str, "text"),
     Path: ((str, os.PathLike), "a path"),
+    dict: (dict, "a table"),
 }
 
 
@@ -27,6 +29,7 @@ class Option(NamedTuple):
     low: float | None = None
     high: float | None = None
     choices: tuple[str, ...] = ()
+    listed: bool = False  # whether the value is a tuple of such items
 
     @property
     def flag(self) -> str:
@@ -34,16 +37,22 @@ class Option(NamedTuple):
 
     @property
     def limits(self) -> str:
-        return ", ".join(self.choices) if self.low is None else f"{self.low:,} to {self.high:,}"
+        if self.low is None:
+            return ", ".join(self.choices)
+        return f"{self.low:,} up" if self.high is None else f"{self.low:,} to {self.high:,}"
 
     def checked(self, value: Any) -> Any:
         """The value as a plain instance of its type, so that equal settings make equal recipes."""
         if value is None and self.default is None:
             return None
+        if self.listed:
+            if not isinstance(value, list | tuple):
+                raise UsageError(f"{self.name} must be a list, not {value!r}")
+            return tuple(map(self._replace(listed=False).checked, value))
         accepted, wanted = _ACCEPTED[self.kind]
         if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
             raise UsageError(f"{self.name} must be {wanted}, not {value!r}")
-        if self.low is not None and not self.low <= value <= self.high:
+        if self.low is not None and not self.low <= value <= (sys.float_info.max if self.high is None else self.high):
             raise UsageError(f"{self.name} must be from {self.limits}, not {value}")
         if self.choices and value not in self.choices:
             raise UsageError(f"{self.name} must be one of {self.limits}, not {value!r}")
@@ -54,7 +63,10 @@ def option(
     default: Any, help: str, low: float | None = None, high: float | None = None, choices: tuple[str, ...] = ()
 ) -> Any:
     """A dataclass field that users can set. A subclass may give it a new default by plain assignment."""
-    return dataclasses.field(default=default, metadata={"option": (help, low, high, choices)})
+    metadata = {"option": (help, low, high, choices)}
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @functools.cache
@@ -64,12 +76,16 @@ def options_of(cls: type) -> tuple[Option, ...]:
     for parent in reversed(cls.__mro__):
         for field in vars(parent).get("__dataclass_fields__", {}).values():
             if "option" in field.metadata:
-                declared[field.name] = ((*typing.get_args(field.type), field.type)[0], field.metadata["option"])
-    return tuple(
-        Option(field.name, _by_name(declared[field.name][0]), field.default, *declared[field.name][1])
-        for field in dataclasses.fields(cls)
-        if field.name in declared
-    )
+                declared[field.name] = field
+    return tuple(_option(declared[field.name], field) for field in dataclasses.fields(cls) if field.name in declared)
+
+
+def _option(declared: Any, field: Any) -> Option:
+    """The declaration gives all but the default, which is the last subclass's."""
+    origin = typing.get_origin(declared.type)
+    kind = dict if origin is dict else _by_name((*typing.get_args(declared.type), declared.type)[0])
+    default = field.default_factory() if field.default is dataclasses.MISSING else field.default
+    return Option(field.name, kind, default, *declared.metadata["option"])._replace(listed=origin is tuple)
 
 
 def check_options(settings: object) -> None:
