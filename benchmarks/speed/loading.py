@@ -49,7 +49,7 @@ def _loader(data: Any, shuffle: bool = True) -> Any:
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    stored = stored_tiles(bench, 96)
+    stored = stored_tiles(bench, 64)
     formula = fdsl_gen.TileDB(categories=len(stored.classes), instances=len(stored) // len(stored.classes))
     pillow_folder(stored, bench.folder / "pngs")
     fdsl_gen.export(stored, bench.folder / "tars", "webdataset")
@@ -78,8 +78,12 @@ def rows(bench: Bench) -> Iterator[Row]:
         fdsl_gen.PerlinNoiseDB(size=32, categories=9, instances=bench.sized(10_000, 20)), bench.folder / "small"
     )
     small = fdsl_gen.load(bench.folder / "small")
-    tensors = loaders.TensorDataset(torch.from_numpy(small.read(range(len(small)))), torch.from_numpy(small.targets))
-    whole_batches = loaders.BatchSampler(loaders.RandomSampler(tensors), BATCH, False)
-    contestants = [fdsl_gen.Batches(small, BATCH), loaders.DataLoader(tensors, None, sampler=whole_batches)]
-    ours, theirs = bench.race(len(small), *(functools.partial(drain, c) for c in contestants))
-    yield Row("32 px sketches, `Batches`", ours, "`DataLoader` over `TensorDataset`, indexed by batch", theirs)
+    images, labels = torch.from_numpy(small.read(range(len(small)))), torch.from_numpy(small.targets)
+    batches = fdsl_gen.Batches(small, BATCH)
+
+    def selected() -> None:
+        for chosen in torch.randperm(len(images)).split(BATCH):
+            images.index_select(0, chosen), labels.index_select(0, chosen)
+
+    ours, theirs = bench.race(len(small), lambda: drain(batches), selected)
+    yield Row("32 px sketches, `Batches`", ours, "`randperm` and `index_select` on a tensor", theirs, 1)

@@ -116,6 +116,17 @@ def cairo_painter(size: int, outline: float) -> Callable[[Tiling], Any]:
     return paint
 
 
+def _sized(data: Any, drawing: np.ndarray) -> np.ndarray:
+    """Widen the lines of a large image, and reduce a small one, as the family does. Thick lines would take longer."""
+    import cv2
+
+    if (width := round(getattr(data, "line_width", 1))) > 1:
+        drawing = cv2.dilate(drawing, np.ones((width, width), np.uint8))
+    if len(drawing) > data.size:
+        drawing = cv2.resize(drawing, (data.size, data.size), interpolation=cv2.INTER_AREA)
+    return drawing
+
+
 def _blend2d(data: fdsl_gen.TileDB, rows: np.ndarray) -> list[Callable[[], Any]]:
     paint = blend2d_painter(data.size)
     return [functools.partial(paint, tiling) for tiling in tilings(data, rows)]
@@ -150,33 +161,33 @@ def _opencv_bezier(data: fdsl_gen.BezierCurveDB, rows: np.ndarray) -> list[Calla
     import cv2
 
     def draw(lines: list[np.ndarray]) -> np.ndarray:
-        return cv2.polylines(np.zeros((data.size, data.size), np.uint8), lines, False, (200,), 1, cv2.LINE_AA, 4)
+        return _sized(data, cv2.polylines(np.zeros((side, side), np.uint8), lines, False, (200,), 1, cv2.LINE_AA, 4))
 
-    random = np.random.default_rng(0)
+    random, side = np.random.default_rng(0), data.drawn_size
     pairs = data.parameters(data.labels(rows)).astype(int)
-    made = (construction(random.uniform(0, data.size, (count, 2)), divisions) for count, divisions in pairs)
+    made = (construction(random.uniform(0, side, (count, 2)), divisions) for count, divisions in pairs)
     return [functools.partial(draw, [(line * 16).astype(np.int32) for line in lines]) for lines in made]
 
 
 def _opencv_atoms(data: fdsl_gen.VisualAtom, rows: np.ndarray) -> list[Callable[[], Any]]:
     import cv2
 
-    random = np.random.default_rng(0)
+    random, side = np.random.default_rng(0), data.drawn_size
 
     def draw(q: float, orbits: float, eta: float, r: float, sx: float, sy: float, n1: float, n2: float) -> np.ndarray:
         t = np.arange(q, dtype=np.float32) * np.float32(2 * np.pi / q)
-        heading = np.c_[np.cos(t), np.sin(t)] * (data.size / 512)
+        heading = np.c_[np.cos(t), np.sin(t)] * np.float32(side / 512)
         place, left, right = random.random((3, int(orbits), int(q), 2), np.float32)
         left = (2 * left - 1) * place
         noise = left + place * place * place * (place * (place * 6 - 15) + 10) * ((2 * right - 1) * (place - 1) - left)
         moves = heading * (eta * (1 - noise) + ((np.sin(n1 * t) + np.sin(n2 * t)) / 2)[:, None])
-        start = random.random(2, np.float32) * data.size + heading * np.array([r * sx, r * sy], np.float32)
-        image = np.zeros((data.size, data.size), np.uint8)
+        start = random.random(2, np.float32) * side + heading * np.array([r * sx, r * sy], np.float32)
+        image = np.zeros((side, side), np.uint8)
         for orbit, grey in zip(
             (start + moves.cumsum(0)).astype(np.int32), random.integers(0, 256, len(moves)).tolist(), strict=True
         ):
             cv2.polylines(image, [orbit], True, (grey,))
-        return image
+        return _sized(data, image)
 
     return [functools.partial(draw, *category) for category in data.parameters(data.labels(rows)).tolist()]
 
@@ -205,15 +216,38 @@ def _chaos_game(system: np.ndarray, count: int, size: int, padding: int, state: 
 
 
 def _single_orbit(data: fdsl_gen.FractalDB, rows: np.ndarray) -> list[Callable[[], Any]]:
-    systems = map(data.system, data.labels(rows))
-    return [functools.partial(_chaos_game, system, data.points, data.size, data.padding, 1) for system in systems]
+    """Four neighbouring rows are one drawing and its three flips."""
+    import cv2
+
+    systems = {category: data.system(category) for category in data.labels(rows).tolist()}
+    last: dict[str, Any] = {}
+
+    def draw(row: int, flipped: bool) -> np.ndarray:
+        if flipped:
+            return cv2.flip(last["image"], row % 4 - 2)
+        drawing = _chaos_game(systems[row // data.instances], data.points, data.drawn_size, data.padding, row)
+        last["image"] = _sized(data, drawing)
+        return last["image"]
+
+    repeats = np.diff(rows // 4, prepend=-1) == 0
+    return [functools.partial(draw, *pair) for pair in zip(rows.tolist(), repeats.tolist(), strict=True)]
 
 
-# For each family: the peer's name, and a function from rows to one call for each image.
-FASTEST: dict[str, tuple[str, Callable[[Any, np.ndarray], list[Callable[[], Any]]]]] = {
-    "tiledb": ("Blend2D, fills only", _blend2d),
+def fastest(data: Any, rows: np.ndarray) -> tuple[str, list[Callable[[], Any]]]:
+    """The name of the fastest peer for a formula, and one call for each of these images. It runs on one thread."""
+    import cv2
+
+    cv2.setNumThreads(1)
+    name, make = _FASTEST[data.family]
+    if data.family == "tiledb" and data.outline:
+        name = "Blend2D, another picture: no outline"
+    return name, make(data, rows)
+
+
+_FASTEST: dict[str, tuple[str, Callable[[Any, np.ndarray], list[Callable[[], Any]]]]] = {
+    "tiledb": ("Blend2D", _blend2d),
     "perlin": ("pyfastnoiselite", _fast_noise),
     "bezier": ("OpenCV polylines", _opencv_bezier),
-    "fractal": ("single-orbit Numba", _single_orbit),
+    "fractal": ("single-orbit Numba, and flips", _single_orbit),
     "visualatom": ("NumPy and OpenCV", _opencv_atoms),
 }

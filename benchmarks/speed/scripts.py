@@ -1,5 +1,6 @@
 """The scripts that people write today, as whole commands: `python -m benchmarks.speed.scripts NAME OUT ARGUMENT...`."""
 
+import functools
 import multiprocessing
 import os
 import random
@@ -40,34 +41,34 @@ def cairo_recipe(drawings: list[Any], size: int) -> np.ndarray:
     return out
 
 
-def _gzip_file(
-    path: Path, count: int, shape: tuple[int, ...], images: Iterator[np.ndarray], per_chunk: int = 1
+def _h5_file(
+    path: Path, count: int, shape: tuple[int, ...], images: Iterator[np.ndarray], gzip: int | None, per_chunk: int = 1
 ) -> None:
     import h5py
 
     with h5py.File(path, "w") as file:
-        stored = file.create_dataset("images", (count, *shape), "u1", chunks=(per_chunk, *shape), compression=1)
+        stored = file.create_dataset("images", (count, *shape), "u1", chunks=(per_chunk, *shape), compression=gzip)
         start = 0
         for block in images:
             stored[start : start + len(block)] = block
             start += len(block)
 
 
-def _into_h5py(out: Path, category: int, family: str, categories: str, instances: str) -> None:
+def _into_h5py(gzip: int | None, out: Path, category: int, family: str, categories: str, instances: str) -> None:
     import cv2
 
-    cv2.setNumThreads(1)
-    data = fdsl_gen.FAMILIES[family](categories=int(categories), instances=int(instances))
+    make = functools.partial(fdsl_gen.TileDB, outline=0) if family == "tiledb" else fdsl_gen.FAMILIES[family]
+    data = make(categories=int(categories), instances=int(instances))
     rows = np.arange(data.instances) + category * data.instances
 
     def blocks() -> Iterator[np.ndarray]:
         for start in range(0, len(rows), 64):
-            drawn = (call() for call in peers.FASTEST[family][1](data, rows[start : start + 64]))
+            drawn = (call() for call in peers.fastest(data, rows[start : start + 64])[1])
             yield np.stack(
                 [cv2.cvtColor(im, cv2.COLOR_BGRA2RGB) if family == "tiledb" else im.reshape(data.shape) for im in drawn]
             )
 
-    _gzip_file(out / f"{category}.h5", len(rows), data.shape, blocks())
+    _h5_file(out / f"{category}.h5", len(rows), data.shape, blocks(), gzip)
 
 
 def _into_pngs(out: Path, category: int, family: str, categories: str, instances: str) -> None:
@@ -91,11 +92,16 @@ def _sketch_class(out: Path, number: int, source: str, train: str, test: str) ->
             chosen.append(drawing)
         elif (slot := int(random.random() * (seen + 1))) < wanted:
             chosen[slot] = drawing
-    _gzip_file(out / f"{number}.h5", wanted, (32, 32, 1), iter([cairo_recipe(chosen, 32)]), min(16, wanted))
+    _h5_file(out / f"{number}.h5", wanted, (32, 32, 1), iter([cairo_recipe(chosen, 32)]), 1, min(16, wanted))
 
 
 def main(name: str, out: str, *arguments: str) -> None:
-    scripts: dict[str, Callable[..., None]] = {"h5py": _into_h5py, "png": _into_pngs, "sketches": _sketch_class}
+    scripts: dict[str, Callable[..., None]] = {
+        "gzip": functools.partial(_into_h5py, 1),
+        "plain": functools.partial(_into_h5py, None),
+        "png": _into_pngs,
+        "sketches": _sketch_class,
+    }
     count = sum(map(len, TABLE_1.values())) if name == "sketches" else int(arguments[1])
     Path(out).mkdir()
     with multiprocessing.get_context("fork").Pool(PROCESSES) as pool:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 import sketch_builder
-from benchmarks.speed.commands import SCRIPTS, timed
+from benchmarks.speed.commands import SCRIPTS, race_commands, timed
 from benchmarks.speed.formulas import drain
 from benchmarks.speed.scripts import cairo_recipe, struct_loop
 from benchmarks.speed.timing import Bench, Row
+from fdsl_gen.progress import size_text
 from sketch_builder.catalogue import TABLE_1, catalogue, official
 
 NAMES = [name for names in TABLE_1.values() for name in names]
@@ -83,17 +84,27 @@ def _numpy_loop(path: Path) -> Iterator[Any]:
         yield np.split(rows[:, :2].cumsum(0), np.flatnonzero(rows[:-1, 2]) + 1)
 
 
-def library(bench: Bench) -> Iterator[Row]:
-    drawings, binary = _drawings(bench, "cat"), bench.folder / "cat.bin"
-    count = _write_binary(binary, drawings, bench.sized(official("cat").size, 0))
-    lists, packed = drawings[:1000], sketch_builder.read(binary)[: len(drawings[:1000])]
-    for size, goal in ((32, 12), (224, 4)):
+def rendering(bench: Bench) -> Iterator[Row]:
+    drawings, binary = _drawings(bench, "cat")[:1000], bench.folder / "cat.bin"
+    _write_binary(binary, drawings, 0)
+    packed = sketch_builder.read(binary)
+    for size, goal in ((32, 20), (224, 4)):
         ours, theirs = bench.race(
-            len(lists), lambda: sketch_builder.render(packed, size), lambda: cairo_recipe(lists, size), rounds=3
+            len(drawings), lambda: sketch_builder.render(packed, size), lambda: cairo_recipe(drawings, size), rounds=3
         )
-        yield Row(f"render a sketch at {size} px", ours, "the official cairo recipe", theirs, goal)
-    ours, theirs = bench.race(count, lambda: sketch_builder.read(binary), lambda: drain(struct_loop(binary)), rounds=3)
-    yield Row("read binary, a drawing", ours, "a `struct` loop", theirs, 30)
+        yield Row(f"a sketch at {size} px", ours, "the official cairo recipe", theirs, goal)
+
+
+def reading(bench: Bench) -> Iterator[Row]:
+    """Binary records need no decoding until they are drawn, so that row runs up to the images."""
+    drawings, binary = _drawings(bench, "cat"), bench.folder / "cat.bin"
+    ours, theirs = bench.race(
+        _write_binary(binary, drawings, 0),
+        lambda: sketch_builder.render(sketch_builder.read(binary), 32),
+        lambda: cairo_recipe([strokes for _, _, strokes in struct_loop(binary)], 32),
+        rounds=3,
+    )
+    yield Row("read binary and render at 32 px, a drawing", ours, "a `struct` loop and cairo", theirs, 12)
 
     rows = [
         {
@@ -129,31 +140,17 @@ def command(bench: Bench) -> Iterator[Row]:
     for name in NAMES:
         _write_binary(source / f"{name}.bin", _drawings(bench, name), bench.sized(official(name).size, 0))
     train, test = bench.sized(10_000, 14), bench.sized(2500, 7)
-    arguments = (
-        "--source",
-        source,
-        "--train-per-class",
-        train,
-        "--test-per-class",
-        test,
-        "--workers",
-        2,
-        "--out",
-        "OUT",
-    )
-    ours = min(timed(bench, "sketch_builder", *arguments)[0] for _ in range(bench.sized(3, 1)))
-    theirs = timed(bench, SCRIPTS, "sketches", "OUT", source, train, test)[0]
-    peer = "`struct`, cairo and h5py, two processes"
-    yield Row(
-        "`sketch-build`, the paper's size, two cores", ours.seconds, peer, theirs.seconds, 8, f"{ours.megabytes:.0f} MB"
-    )
+    counts = ("--train-per-class", train, "--test-per-class", test)
+    build = ("sketch_builder", "--source", source, *counts, "--workers", 2, "--out", "OUT")
+    ours, theirs = race_commands(bench, build, (SCRIPTS, "sketches", "OUT", source, train, test))
+    peer = f"`struct`, cairo and h5py: {size_text(theirs.size)}"
+    note = f"{size_text(ours.size)}, {ours.megabytes:.0f} MB of memory"
+    yield Row("`sketch-build`, the paper's size", ours.seconds, peer, theirs.seconds, 8, note)
+    if bench.brief:
+        return
     for i, entry in enumerate(catalogue().values()):
         if entry.name not in NAMES:
             (source / f"{entry.name}.bin").symlink_to(source / f"{NAMES[i % len(NAMES)]}.bin")
-    if not bench.brief:
-        everything = timed(bench, "sketch_builder", "--classes", "all", *arguments)[0]
-        yield Row(
-            "`sketch-build --classes all`, 4.3 million sketches",
-            everything.seconds,
-            note=f"{everything.megabytes:.0f} MB",
-        )
+    built = timed(bench, (*build, "--classes", "all"))
+    note = f"{size_text(built.size)}, {built.megabytes:.0f} MB of memory"
+    yield Row("`sketch-build --classes all`, 4.3 million sketches", built.seconds, note=note)

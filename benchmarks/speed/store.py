@@ -1,6 +1,5 @@
 """Reading, checking and exporting stored TileDB images of 256 px. Times are for one image."""
 
-import hashlib
 import io
 import itertools
 import shutil
@@ -13,7 +12,7 @@ from PIL import Image
 
 import fdsl_gen
 from benchmarks.speed.formulas import drain
-from benchmarks.speed.timing import Bench, Row
+from benchmarks.speed.timing import Bench, Limit, Row
 from fdsl_gen.cores import worker_count
 
 
@@ -48,9 +47,11 @@ def _pillow_tars(data: fdsl_gen.Dataset, folder: Path) -> None:
         drain(pool.map(write, np.array_split(np.arange(len(data)), min(worker_count(), len(data)))))
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _read_through(path: Path) -> None:
+    block = bytearray(256 << 10)
+    with path.open("rb", buffering=0) as file:
+        while file.readinto(block):
+            pass
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -73,9 +74,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     shards = sorted((bench.folder / "shards").glob("*.h5"))
     with ThreadPoolExecutor(worker_count()) as pool:
         ours, theirs = bench.race(
-            len(data), lambda: fdsl_gen.verify(bench.folder / "shards"), lambda: drain(pool.map(_sha256, shards))
+            len(data), lambda: fdsl_gen.verify(bench.folder / "shards"), lambda: drain(pool.map(_read_through, shards))
         )
-    yield Row("`verify`, all cores", ours, "SHA-256 of each file", theirs)
+    yield Row("`verify`, all cores", ours, limit=Limit("the rate of reading the files from memory", theirs))
     ours, theirs = bench.race(
         len(data), lambda: export("webdataset"), lambda: _pillow_tars(data, bench.folder), rounds=2
     )

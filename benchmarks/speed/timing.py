@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from fdsl_gen import Error
 
+NEAR_LIMIT = 2 / 3
+
 # A child's peak memory starts from that of the process that forks it, so a small one stands in between.
 _LAUNCHER = """
 import resource, subprocess, sys, time
@@ -31,8 +33,8 @@ class Bench:
 
     def race(self, count: int, *runners: Callable[[], object], rounds: int = 5) -> list[float]:
         """Each runner's best seconds for one of `count` items. They take turns, after a round to warm up."""
-        times = [[seconds(runner) for runner in runners] for _ in range(1 + self.sized(rounds, 1))]
-        return [min(column) / count for column in zip(*times[1:], strict=True)]
+        times = [[seconds(runner) for runner in runners] for _ in range(self.sized(1 + rounds, 1))]
+        return [min(column) / count for column in zip(*times[-rounds:], strict=True)]
 
 
 def seconds(runner: Callable[[], object]) -> float:
@@ -61,6 +63,13 @@ def duration(time: float) -> str:
     return f"{time / scale:.3g} {unit}" if time / scale < 999 else f"{time / scale:.0f} {unit}"
 
 
+class Limit(NamedTuple):
+    """What the machine needs just to move a row's bytes."""
+
+    name: str
+    seconds: float
+
+
 class Row(NamedTuple):
     path: str
     ours: float
@@ -68,13 +77,19 @@ class Row(NamedTuple):
     theirs: float = 0
     goal: float = 2
     note: str = ""
+    limit: Limit | None = None
 
     def __str__(self) -> str:
         ours = duration(self.ours) + (f", {self.note}" if self.note else "")
+        theirs = duration(self.theirs) if self.peer else ""
+        return "| " + " | ".join([self.path, ours, self.peer, theirs, *self._verdict()]) + " |"
+
+    def _verdict(self) -> tuple[str, str]:
+        """Near the machine's limit a ratio measures the machine, so the share of the limit takes its place."""
+        if self.limit and (not self.peer or self.limit.seconds / self.ours >= NEAR_LIMIT):
+            return f"{self.limit.seconds / self.ours:.0%} of {self.limit.name}", ""
         if not self.peer:
-            return f"| {self.path} | {ours} | | | | |"
+            return "", ""
         ratio = self.theirs / self.ours
-        goal = f"{self.goal:g}x" + ", missed" * (ratio < self.goal)
-        return (
-            f"| {self.path} | {ours} | {self.peer} | {duration(self.theirs)} | {ratio:.{1 + (ratio < 2)}f}x | {goal} |"
-        )
+        goal = f"{self.goal:g}x" if ratio >= self.goal else f"{self.goal:g}x, missed"
+        return (f"{ratio:.1f}x" if ratio >= 2 else f"{ratio:.2f}x"), goal

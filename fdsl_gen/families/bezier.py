@@ -49,8 +49,8 @@ class BezierCurveDB(Formula):
     supersample: float = supersample_option(PUBLISHED_SIZE)
 
     def _settle(self) -> None:
-        self._side = settle_drawing(self, PUBLISHED_SIZE)
-        self._default("line_width", max(self._side / PUBLISHED_SIZE, 1.0))
+        self.drawn_size = settle_drawing(self, PUBLISHED_SIZE)
+        self._default("line_width", max(self.drawn_size / PUBLISHED_SIZE, 1.0))
         if self.categories > self.size**2:
             raise UsageError(
                 f"{self.size} px can tell only {self.size**2:,} curve categories apart: ask for fewer, or a larger size"
@@ -62,7 +62,9 @@ class BezierCurveDB(Formula):
     def render(self, categories: np.ndarray, instances: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         pairs = self.parameters(categories).astype(np.int64)
         width = self.line_width if self.line_width > 1 else None
-        draw_reduced(lambda rows, canvas: _render(pairs[rows], keys[rows], width, self._greys, canvas), self._side, out)
+        draw_reduced(
+            lambda rows, canvas: _render(pairs[rows], keys[rows], width, self._greys, canvas), self.drawn_size, out
+        )
 
     @cached_property
     def _greys(self) -> np.ndarray:

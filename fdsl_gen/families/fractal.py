@@ -62,12 +62,12 @@ class FractalDB(Formula):
     def _settle(self) -> None:
         from fdsl_gen.families.ifs_files import read_systems
 
-        self._side = settle_drawing(self, PUBLISHED_SIZE)
-        scale = self._side / PUBLISHED_SIZE
+        self.drawn_size = settle_drawing(self, PUBLISHED_SIZE)
+        scale = self.drawn_size / PUBLISHED_SIZE
         self._default("points", min(round(PUBLISHED_POINTS * scale * scale), MOST_POINTS))
         self._default("padding", round(PUBLISHED_PADDING * scale))
-        if self.padding > self._side // 4:
-            raise UsageError(f"padding must be at most a quarter of the drawn size, {self._side // 4}")
+        if self.padding > self.drawn_size // 4:
+            raise UsageError(f"padding must be at most a quarter of the drawn size, {self.drawn_size // 4}")
         if self.ifs and self.search == "official":
             raise UsageError("give either ifs or the official search, not both")
         files = read_systems(self.ifs.expanduser()) if self.ifs else []
@@ -104,21 +104,21 @@ class FractalDB(Formula):
         varied = _variations(category_keys(self.seed, categories), instances)
         by_orbit = np.argsort(varied[2])
         draw_reduced(
-            lambda rows, canvas: self._draw(categories[rows], varied[:, rows], canvas), self._side, out, by_orbit
+            lambda rows, canvas: self._draw(categories[rows], varied[:, rows], canvas), self.drawn_size, out, by_orbit
         )
 
     def _draw(self, categories: np.ndarray, varied: np.ndarray, out: np.ndarray) -> None:
         from fdsl_gen.raster import chaos
 
         weights, flips, orbit_keys, mask_keys = varied
-        points, stamps = _scratch(self.points, self._side)
+        points, stamps = _scratch(self.points, self.drawn_size)
         order = np.lexsort((mask_keys, orbit_keys))
         for rows in np.split(order, np.flatnonzero(np.diff(orbit_keys[order])) + 1):
             first = rows[0]
             for system in _weighted(self.system(categories[first]), weights[first]):
                 if drawn := chaos.play(system, orbit_keys[first], self.padding, points, stamps):
                     covered = chaos.paste(stamps, mask_keys[rows], flips[rows], GREY, rows, out)
-                    if covered / 2 >= LEAST_FILL * self._side**2:  # masks light half
+                    if covered / 2 >= LEAST_FILL * self.drawn_size**2:  # masks light half
                         break
             if not drawn:
                 name = self.classes[categories[first]]

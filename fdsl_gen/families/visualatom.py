@@ -51,15 +51,17 @@ class VisualAtom(Formula):
     supersample: float = supersample_option(PUBLISHED_SIZE)
 
     def _settle(self) -> None:
-        self._side = settle_drawing(self, PUBLISHED_SIZE)
-        self._default("line_width", max(round(self._side / PUBLISHED_SIZE), 1))
+        self.drawn_size = settle_drawing(self, PUBLISHED_SIZE)
+        self._default("line_width", max(round(self.drawn_size / PUBLISHED_SIZE), 1))
 
     def category(self, number: int, key: int) -> tuple[float, ...]:
         return _draw_category(key, self.max_vertices, self.max_orbits, self.max_frequency)
 
     def render(self, categories: np.ndarray, instances: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         atoms = self.parameters(categories)
-        draw_reduced(lambda rows, canvas: _render(atoms[rows], keys[rows], self.line_width, canvas), self._side, out)
+        draw_reduced(
+            lambda rows, canvas: _render(atoms[rows], keys[rows], self.line_width, canvas), self.drawn_size, out
+        )
 
 
 @kernel
