@@ -1,101 +1,178 @@
 """Datasets of image files."""
 
-import os
-from collections.abc import Sequence
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
-from PIL import Image, ImageOps
+import PIL
+import xxhash
 
+from benchmarks.data import cache
 from benchmarks.data.basic import Labelled, digest
+from benchmarks.data.decoding import Reading, Unreadable, decode
+from benchmarks.data.layout import ONE_CLASS, Layout, Split, describe, understand
+from benchmarks.data.survey import content_of, in_blocks, settled, survey
+from benchmarks.data.tree import image_paths, is_dataset
 from fdsl_gen import Dataset, Error
+from fdsl_gen.store.manifest import fingerprint
 
-Box = tuple[int, int, int, int]
+__all__ = ["Reading", "checked", "image_folder", "image_paths", "is_dataset", "loose_images"]
 
-_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif")
-_MOST_KEPT_BYTES = 1 << 30  # a set up to this size is decoded only once
+REVISION = 1  # raise it when a file gives other pixels than before
+MOST_NAMED = 50  # unreadable files in a message; more are listed in a file
+AS_GIVEN = Reading()
+
+
+class BadFiles(Error):
+    """Some files give no pixels."""
 
 
 class Files(Labelled):
-    """Files, or boxes in them, as RGB squares. Equal small squares keep their size, for the device to enlarge."""
+    """Image files, or boxes in them, decoded when they are read."""
 
-    def __init__(
-        self, name: str, paths: Sequence[str], labels: Any, classes: list[str], size: int, boxes: Sequence[Box] = ()
-    ) -> None:
-        if not paths:
-            raise Error(f"{name} holds no images")
-        self.paths, self.boxes = paths, boxes
-        sizes = {self._decode(row).size for row in range(0, len(paths), -(-len(paths) // 64))}
-        side = min(size, next(iter(sizes))[0]) if len(sizes) == 1 and len(set(*sizes)) == 1 else size
-        stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
-        super().__init__(
-            labels,
-            classes,
-            (side, side, 3),
-            {"name": name, "count": len(paths), "files": digest(stamps, labels, np.array(boxes, int))},
-        )
-        kept = len(paths) if len(paths) * side * side * 3 <= _MOST_KEPT_BYTES else 0
-        self._kept, self._known = np.empty((kept, *self.shape), np.uint8), np.zeros(len(paths), bool)
+    def __init__(self, split: Split, classes: list[str], size: int, reading: Reading) -> None:
+        super().__init__(split.labels, classes, reading.shape(size), {})
+        self.paths, self.boxes, self.size, self.reading = split.paths, split.boxes, size, reading
+        self.summary = describe(split, classes)
 
-    def _decode(self, row: int, side: int = 0) -> Image.Image:
-        try:
-            with Image.open(self.paths[row]) as file:
-                if side and not self.boxes:
-                    file.draft("RGB", (side, side))
-                image = file.crop(self.boxes[row]) if self.boxes else ImageOps.exif_transpose(file)
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if image.mode == "I;16" else image
-                return image.convert("RGB")
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise Error(f"{self.paths[row]} is not a readable image ({error}): replace or remove it") from None
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """Of each file's bytes."""
+        return survey(self.paths)["hash"]
+
+    @cached_property
+    def recipe(self) -> dict[str, Any]:
+        files = digest(self.hashes, self.targets, np.array(self.boxes, np.int64))
+        return {"count": len(self), "files": files, "reading": msgspec.to_builtins(self.reading), "revision": REVISION}
+
+    def _content(self, row: int) -> bytes:
+        return content_of(self.paths[row])
+
+    def _decoded(self, row: int) -> np.ndarray:
+        return decode(self._content(row), self.size, self.reading, self.boxes[row] if self.boxes else None)
 
     def _read(self, rows: np.ndarray, out: np.ndarray) -> None:
-        known, side = self._known[rows], self.shape[0]
-        out[known] = self._kept[rows[known]]
-        for i in np.flatnonzero(~known):
-            out[i] = self._decode(rows[i], side).resize((side, side), Image.Resampling.BILINEAR)
-            if len(self._kept):
-                self._kept[rows[i]], self._known[rows[i]] = out[i], True
+        for row, image in zip(rows.tolist(), out, strict=True):
+            try:
+                image[:] = self._decoded(row)
+            except Unreadable as error:
+                raise _bad_files({self.paths[row]: str(error)}) from None
 
 
-def subfolders(folder: Path) -> dict[str, Path]:
-    return {
-        path.name: path
-        for path in sorted(folder.iterdir())
-        if path.is_dir() and not path.name.startswith((".", "__MACOSX"))
-    }
+class CheckedFiles(Files):
+    """Files that have all been decoded once. As many as fit are then read from the cache, keyed by their content."""
+
+    def __init__(self, split: Split, classes: list[str], size: int, reading: Reading, hashes: np.ndarray) -> None:
+        super().__init__(split, classes, size, reading)
+        self.hashes = hashes
+        self.failures: dict[str, str] = {}
+        key = fingerprint([self.recipe, self.shape, PIL.__version__])
+        try:
+            self._kept = cache.entry(key, len(self), math.prod(self.shape), self._decode_all)
+        except Unreadable:  # the caller names these together with the other split's
+            return
+
+    def _content(self, row: int) -> bytes:
+        content = super()._content(row)
+        if xxhash.xxh3_64_intdigest(content) != self.hashes[row]:
+            raise Error(f"{self.paths[row]} changed during the run: leave the images alone, and run the command again")
+        return content
+
+    def _decode_all(self, room: int, write: cache.Write) -> None:
+        def work(rows: range) -> None:
+            images = np.empty((len(rows), *self.shape), np.uint8)
+            for row, image in zip(rows, images, strict=True):
+                try:
+                    if row < room:
+                        image[:] = self._decoded(row)
+                    else:  # only to check it, for which the smallest size is the quickest
+                        decode(self._content(row), 1, AS_GIVEN)
+                except Unreadable as error:
+                    self.failures[self.paths[row]] = str(error)
+            write(rows.start, images[: max(room - rows.start, 0)])
+
+        in_blocks(work, len(self), "decoding")
+        if self.failures:
+            raise Unreadable
+
+    def _read(self, rows: np.ndarray, out: np.ndarray) -> None:
+        kept = rows < len(self._kept)
+        if kept.all():
+            self._kept.read(rows, out)
+            return
+        for i in range(len(rows)):
+            read = self._kept.read if kept[i] else super()._read
+            read(rows[i : i + 1], out[i : i + 1])
 
 
-def class_files(folder: Path, classes: list[str], size: int, only: bool = False) -> Files:
-    """The images under `folder/<class>/`. A class that isn't in `classes` is an error, or with `only` is left out."""
-    paths, labels = [], []
-    numbers = {name.casefold(): i for i, name in enumerate(classes)} | {name: i for i, name in enumerate(classes)}
-    for name, inside in subfolders(folder).items():
-        if (label := numbers.get(name, numbers.get(name.casefold()))) is None:
-            if only:
-                continue
-            raise Error(f"{inside} is a class that the training images lack: give both splits the same classes")
-        for parent, children, files in os.walk(inside, followlinks=True):
-            children[:] = sorted(child for child in children if not child.startswith("."))
-            found = [f"{parent}/{file}" for file in sorted(files) if file.lower().endswith(_ENDINGS) and file[0] != "."]
-            paths += found
-            labels += [label] * len(found)
-    return Files(f"{folder.parent.name}/{folder.name}", paths, labels, classes, size)
+def _bad_files(failures: dict[str, str]) -> BadFiles:
+    named = [f"{path} ({failures[path]})" for path in sorted(failures)]
+    if len(named) == 1:
+        ((path, cause),) = failures.items()
+        return BadFiles(f"{path} is not a readable image ({cause}): replace or remove it")
+    if len(named) > MOST_NAMED:
+        with tempfile.NamedTemporaryFile("wb", prefix="unreadable-", suffix=".txt", delete=False) as file:
+            file.write("".join(f"{line}\n" for line in named).encode(errors="surrogateescape"))
+        named = [*named[:3], f"and the others that {file.name} lists"]
+    return BadFiles(f"{len(failures):,} files are not readable images, so replace or remove them: {', '.join(named)}")
 
 
-def image_folder(root: Path, size: int, classes: list[str] | None = None) -> tuple[Dataset, Dataset | None]:
-    """`root/train` with `root/test` or `root/val`; or else `root` as a training set alone."""
-    splits = {name.lower(): path for name, path in subfolders(root).items()}
-    train = splits.get("train", root)
-    test = next(
-        (
-            splits[name]
-            for name in ("test", "val", "valid", "validation")
-            if name in splits and subfolders(splits[name])
-        ),
-        None,
-    )
-    names, only = classes or list(subfolders(train)), classes is not None
-    return class_files(train, names, size, only), class_files(
-        test, names, size, only
-    ) if test and train != root else None
+def _refuse_constant(data: Dataset, folder: str) -> None:
+    """This stops at the first images that show a picture and differ, which is nearly always at once."""
+    first, pictured, differing = data.read([0])[0], False, len(data) == 1
+    for start in range(0, len(data), 8):
+        images = data.read(np.arange(start, min(start + 8, len(data))))
+        pictured |= bool((images != images[:, :1, :1]).any())
+        differing |= bool((images != first).any())
+        if pictured and differing:
+            return
+    cause = "the same picture" if pictured else "one flat colour"
+    raise Error(f"the images in {folder} are constant, as each is {cause}: check how they were saved")
+
+
+def checked(layout: Layout, size: int, reading: Reading) -> tuple[Files, Files | None]:
+    """The splits of a layout, once every file has proved readable. The training images alone settle the reading."""
+    splits = [layout.train, layout.test] if layout.test else [layout.train]
+    facts = [survey(split.paths) for split in splits]
+    reading = settled(reading, facts[0], size)
+    sets = [
+        CheckedFiles(split, layout.classes, size, reading, found["hash"].copy())
+        for split, found in zip(splits, facts, strict=True)
+    ]
+    if failures := {path: cause for data in sets for path, cause in data.failures.items()}:
+        raise _bad_files(failures)
+    for data, split in zip(sets, splits, strict=True):
+        _refuse_constant(data, split.folder)
+    if not layout.test:
+        return sets[0], None
+    train, test = sets
+    if copies := np.isin(test.hashes, train.hashes).sum():
+        test.summary += f"; copies of training images: {copies:,}"
+    return train, test
+
+
+def image_folder(
+    root: Path,
+    size: int,
+    classes: Sequence[str] | Callable[[list[str]], list[str]] | None = None,
+    *,
+    reading: Reading = AS_GIVEN,
+    adapting: bool = False,
+) -> tuple[Files, Files | None]:
+    """The training images under `root`, and its test images if it has any.
+
+    `classes` names the only classes to use, or picks them from those found. With `adapting`, a class may have test
+    images and no training image.
+    """
+    choose = classes if classes is None or callable(classes) else lambda found: list(classes)
+    return checked(understand(root, choose, adapting), size, reading)
+
+
+def loose_images(paths: list[str], size: int, reading: Reading) -> Files:
+    """These files as one class, in this order. None is opened until it is read."""
+    return Files(Split("files", paths, [0] * len(paths), []), [ONE_CLASS], size, reading)

@@ -1,13 +1,9 @@
 """The transfer study, on tiny files in each dataset's official layout."""
 
-import hashlib
-import io
 import json
 import os
-import pickle
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import msgspec
@@ -17,12 +13,9 @@ import safetensors.torch
 import timm
 import torch
 import torchvision
-from PIL import Image
 
 import fdsl_gen
 from benchmarks import cli
-from benchmarks.data import public
-from benchmarks.data.files import image_folder
 from benchmarks.results import update
 from benchmarks.study import run_suite
 from benchmarks.suite import BUILT_IN, SCALES, Stage, load_suite
@@ -31,7 +24,8 @@ from benchmarks.training import weights
 from benchmarks.training.loop import rate
 from benchmarks.training.views import view
 from tests.benchmarks.conftest import TINY, write_images
-from tests.support import flip_byte, run, serving, start, wait_for
+from tests.benchmarks.fakes import fake_cifar, fake_places, fake_voc
+from tests.support import flip_byte, run, start, wait_for
 
 SUITE = """
 seeds = 1
@@ -59,54 +53,10 @@ def suite_file(text=SUITE):
     return "mine.toml"
 
 
-def fake_cifar(root, kind, monkeypatch):
-    """The official pickles, with torchvision's checksums changed to match."""
-    (folder := root / kind.base_folder).mkdir(parents=True)
-
-    def put(name, content):
-        (folder / name).write_bytes(pickle.dumps(content))
-        return hashlib.md5((folder / name).read_bytes()).hexdigest()
-
-    batch = {"data": np.random.default_rng(0).integers(0, 256, (8, 3072), np.uint8), "labels": [0, 1] * 4}
-    for listing in ("train_list", "test_list"):
-        monkeypatch.setattr(kind, listing, [[name, put(name, batch)] for name, _ in getattr(kind, listing)])
-    monkeypatch.setitem(kind.meta, "md5", put(kind.meta["filename"], {kind.meta["key"]: ["x", "y"]}))
-    return root
-
-
-def fake_voc(root):
-    base = root / "VOCdevkit/VOC2012"
-    for folder in ("JPEGImages", "Annotations", "ImageSets/Main"):
-        (base / folder).mkdir(parents=True)
-    box = "<bndbox><xmin>{}</xmin><ymin>1</ymin><xmax>{}</xmax><ymax>30</ymax></bndbox>"
-    things = f"<object><name>cat</name><difficult>0</difficult>{box.format(1, 20)}</object>"
-    things += f"<object><name>dog</name><difficult>1</difficult>{box.format(1, 40)}</object>"
-    things += (
-        f"<object><name>person</name><part><name>head</name>{box.format(1, 5)}</part>{box.format(21.0, 40)}</object>"
-    )
-    for split in ("train", "val"):
-        (base / f"ImageSets/Main/{split}.txt").write_text(f"{split}1\n{split}2\n")
-        for name in (f"{split}1", f"{split}2"):
-            Image.fromarray(np.tile(np.repeat(np.uint8([0, 255]), 20), (30, 1))).save(base / f"JPEGImages/{name}.jpg")
-            (base / f"Annotations/{name}.xml").write_text(f"<annotation>{things}</annotation>")
-    return root
-
-
-def fake_places(root, monkeypatch):
-    names = sorted(["airfield", *public.PLACES_30])
-    write_images(root / "data_256_standard", [f"{name[0]}/{name}" for name in names], 1, suffix="jpg")
-    write_images(root, ["val_256"], len(names), suffix="jpg")
-    (root / "categories_places365.txt").write_text("".join(f"/{n[0]}/{n} {i}\n" for i, n in enumerate(names)))
-    (root / "places365_train_standard.txt").write_text("".join(f"/{n[0]}/{n}/0.jpg {i}\n" for i, n in enumerate(names)))
-    (root / "places365_val.txt").write_text("".join(f"{i}.jpg {i}\n" for i in range(len(names))))
-    monkeypatch.setattr(torchvision.datasets.Places365, "_check_integrity", lambda *arguments: True)
-    return root
-
-
 def test_every_row_runs_end_to_end(tmp_path, target, monkeypatch):
     for split in ("train", "val"):
         write_images(tmp_path / "imagenet" / split, [f"n{i:08}" for i in range(101)], 1, (40, 50), "JPEG")
-    folders = {"imagenet": tmp_path / "imagenet", "places365": fake_places(tmp_path / "places", monkeypatch)}
+    folders = {"imagenet": tmp_path / "imagenet", "places365": fake_places(tmp_path / "places")}
     suite = load_suite("transfer", "cpu", TINY | {"formula": {"categories": 3, "instances": 8}})
     for row in suite.rows:
         row.stages[0].terms.get("clusters", {}).update(k=3)
@@ -124,7 +74,7 @@ def test_every_row_runs_end_to_end(tmp_path, target, monkeypatch):
 
 
 def test_every_target_runs_end_to_end(tmp_path, monkeypatch):
-    folders = {"voc12": fake_voc(tmp_path / "voc"), "places365": fake_places(tmp_path / "places", monkeypatch)}
+    folders = {"voc12": fake_voc(tmp_path / "voc"), "places365": fake_places(tmp_path / "places")}
     for name, kind in (("cifar10", torchvision.datasets.CIFAR10), ("cifar100", torchvision.datasets.CIFAR100)):
         folders[name] = fake_cifar(tmp_path / name, kind, monkeypatch)
     targets = ["cifar10", "cifar100", "places30", "voc12"]
@@ -135,23 +85,6 @@ def test_every_target_runs_end_to_end(tmp_path, monkeypatch):
         (30, 70.7),
         (4, 58.9),
     ]
-    boxes = public.voc("voc12", folders["voc12"], 32)[0]
-    assert [(boxes.classes[label], round(image.mean() / 255)) for image, label in boxes][:2] == [
-        ("cat", 0),
-        ("person", 1),
-    ]
-
-
-def test_cifar_is_downloaded_into_the_cache(tmp_path, monkeypatch):
-    kind = torchvision.datasets.CIFAR10
-    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w:gz") as archive:
-        archive.add(fake_cifar(tmp_path / "made", kind, monkeypatch) / kind.base_folder, kind.base_folder)
-    monkeypatch.setattr(kind, "tgz_md5", hashlib.md5(content.getvalue()).hexdigest())
-    with serving({"cifar.tar.gz": content.getvalue()}, ["page"] * 2) as (address, _):
-        monkeypatch.setattr(kind, "url", f"{address}/cifar.tar.gz")
-        with pytest.raises(public.Missing, match="--data cifar10=DIR"):
-            public.cifar("cifar10", None, 32)
-        assert len(public.cifar("cifar10", None, 32)[0]) == 40
 
 
 def test_missing_data_is_listed_before_training_and_never_replaced(bench, target):
@@ -358,20 +291,6 @@ def test_random_crops_are_windows_of_the_image_and_the_test_crop_is_central():
         tuple(w.flatten().tolist()) for window in windows for w in (window, window.flip(1))
     }
     assert torch.equal((view(images, stage, False)[0, 0] * 255).round().byte(), windows[12])
-
-
-def test_image_folders_as_people_keep_them(target):
-    (target / "train/.ipynb_checkpoints").mkdir()
-    (target / "train/a/._0.png").write_text("metadata")
-    (target / "val/a").rename(target / "val/A")
-    Image.new("I;16", (50, 20), 0x8000).save(target / "train/c/z.PNG")
-    train, test = image_folder(target, 32)
-    assert (train.classes, len(train), test.targets.tolist()[::7]) == (list("abc"), 25, [0, 1, 2]) and train[24][
-        0
-    ].mean() == 128
-    (target / "train/b/3.png").write_text("broken")
-    with pytest.raises(fdsl_gen.Error, match=r"b/3\.png is not a readable image"):
-        image_folder(target, 32)
 
 
 def test_another_studys_results_never_replace_an_earlier_file(tmp_path):
