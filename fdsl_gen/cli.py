@@ -52,6 +52,8 @@ def info(folder: Path, as_json: bool) -> None:
         return
     names = ", ".join(manifest.classes[:10]) + (", ..." if len(manifest.classes) > 10 else "")
     lines = {"images": " x ".join(map(str, manifest.shape)), "classes": f"{len(manifest.classes):,}: {names}"}
+    if manifest.masks:
+        lines["masks"] = "each pixel's owner; 0 is the ground"
     for split, shards in manifest.splits.items():
         count, size = sum(entry.count for entry in shards), size_text(sum(entry.bytes for entry in shards))
         lines[split] = f"{count:,} images, {size} in {len(shards):,} shard{'s' * (len(shards) != 1)}"

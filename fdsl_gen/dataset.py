@@ -11,16 +11,21 @@ from numpy.typing import ArrayLike
 
 from fdsl_gen.errors import UsageError
 
+UNKNOWN = 255  # in a mask, a pixel whose owner isn't known; 0 is the ground
+PER_CATEGORY = ("categories", "category_parameters")  # all other provenance has one value for each image
+
 
 class Dataset(ABC):
     """One split of labelled images. It works in a torch `DataLoader` as it is."""
 
     split: str
-    transform: Callable[[Any], Any] | None = None
+    transform: Callable[..., Any] | None = None
     block_bytes = 4 << 20  # how many bytes of neighbouring images are best read in one call
     threadsafe = True  # whether `read` may run on several threads at once
     in_memory = False  # whether a read is so quick that handing it to a thread would cost more
     credit = ""  # whose data this is, if it is anybody's
+    has_masks = False  # whether `read_masked` can tell each pixel's owner
+    masked_items = False  # whether an item is (image, label, mask), and not (image, label)
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -54,6 +59,22 @@ class Dataset(ABC):
     @abstractmethod
     def _read(self, rows: np.ndarray, out: np.ndarray) -> None: ...
 
+    def _read_masked(self, rows: np.ndarray, out: np.ndarray, masks: np.ndarray) -> None:
+        """What a dataset with masks defines. `out` gets the same pixels as from `_read`."""
+        raise NotImplementedError
+
+    def _fill(self, rows: np.ndarray, out: np.ndarray, masks: np.ndarray | None = None) -> None:
+        if masks is None:
+            self._read(rows, out)
+        else:
+            self._read_masked(rows, out, masks)
+
+    def layers(self, masks: bool = False) -> list[tuple[int, ...]]:
+        """The shape of an image, followed by that of a mask if masks are wanted."""
+        if masks and not self.has_masks:
+            raise UsageError("this dataset has no masks: make it with masks=True or --masks, if its family has them")
+        return [self.shape, self.shape[:2]] if masks else [self.shape]
+
     def read(self, indices: ArrayLike, out: np.ndarray | None = None) -> np.ndarray:
         """The images at these indices, as uint8 (n, H, W, C), in `out` if that is given."""
         rows = self._rows(indices)
@@ -65,6 +86,14 @@ class Dataset(ABC):
         if len(rows):
             self._read(rows, out)
         return out
+
+    def read_masked(self, indices: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The images at these indices, and their masks as uint8 (n, H, W), where 0 is the ground."""
+        rows = self._rows(indices)
+        images, masks = (np.empty((len(rows), *shape), np.uint8) for shape in self.layers(masks=True))
+        if len(rows):
+            self._read_masked(rows, images, masks)
+        return images, masks
 
     def labels(self, indices: ArrayLike) -> np.ndarray:
         """The labels at these indices, as int64."""
@@ -79,18 +108,22 @@ class Dataset(ABC):
     def class_to_idx(self) -> dict[str, int]:
         return {name: label for label, name in enumerate(self.classes)}
 
-    def blocks(self, rows: np.ndarray, multiple: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Rows and their images, some `multiple` of rows at a time. Each block reuses the memory of the last."""
+    def blocks(self, rows: np.ndarray, multiple: int = 1, masks: bool = False) -> Iterator[tuple[np.ndarray, ...]]:
+        """Rows, their images and perhaps masks, a `multiple` of rows at a time. Each block reuses the last's memory."""
         step = max(self.block_bytes // (int(np.prod(self.shape)) * multiple), 1) * multiple
-        buffer = np.empty((min(step, len(rows)), *self.shape), np.uint8)
+        buffers = [np.empty((min(step, len(rows)), *shape), np.uint8) for shape in self.layers(masks)]
         for start in range(0, len(rows), step):
-            block = rows[start : start + step]
-            yield block, self.read(block, buffer[: len(block)])
+            block = self._rows(rows[start : start + step])
+            layers = [buffer[: len(block)] for buffer in buffers]
+            self._fill(block, *layers)
+            yield block, *layers
 
-    def __getitem__(self, index: int) -> tuple[Any, int]:
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
         row, count = operator.index(index), len(self)
         if not -count <= row < count:
             raise IndexError(f"index {row} is outside a dataset of {count:,} images")
+        if self.masked_items:
+            return self.__getitems__([row])[0]
         images = np.empty((1, *self.shape), np.uint8)
         self._read(np.array([row := row % count]), images)
         return self._transformed(images[0]), self._label(row)
@@ -98,16 +131,29 @@ class Dataset(ABC):
     def _label(self, row: int) -> int:
         return self._labels(np.array([row])).item()
 
-    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, int]]:
+    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, ...]]:
         """What a `DataLoader` calls, to read a whole batch at once."""
-        return list(zip(map(self._transformed, self.read(indices)), self.labels(indices).tolist(), strict=True))
+        labels = self.labels(indices).tolist()
+        if self.masked_items:
+            pairs = map(self._transformed_together, *self.read_masked(indices))
+            return [(image, label, mask) for (image, mask), label in zip(pairs, labels, strict=True)]
+        return list(zip(map(self._transformed, self.read(indices)), labels, strict=True))
 
     def _transformed(self, image: np.ndarray) -> Any:
+        return image if self.transform is None else self.transform(_rgb(image))
+
+    def _transformed_together(self, image: np.ndarray, mask: np.ndarray) -> tuple[Any, Any]:
+        """The mask goes as a palette image, as in torchvision's VOC: Pillow never blends such pixels."""
         if self.transform is None:
-            return image
+            return image, mask
         from PIL import Image
 
-        return self.transform(Image.fromarray(image if image.shape[2] == 3 else image[..., 0]).convert("RGB"))
+        try:
+            return self.transform(_rgb(image), Image.fromarray(mask).convert("P"))
+        except TypeError as error:
+            if "positional argument" not in str(error):
+                raise
+            raise UsageError("with masks, a transform takes (image, mask) and returns both, moved alike") from error
 
     def _rows(self, indices: ArrayLike) -> np.ndarray:
         rows = np.asarray(indices)
@@ -120,3 +166,20 @@ class Dataset(ABC):
             raise IndexError(f"index {high if high >= count else low} is outside a dataset of {count:,} images")
         rows = np.ascontiguousarray(rows, np.int64)
         return rows % count if low < 0 else rows
+
+
+def joined_columns(pieces: list[tuple[np.ndarray, dict[str, np.ndarray]]], count: int) -> dict[str, np.ndarray]:
+    """The provenance of `count` images, from that of the images at some places. What a piece lacks is 0 or empty."""
+    joined = {}
+    for name in sorted({name for _, columns in pieces for name in columns}.difference(PER_CATEGORY)):
+        found = [(places, columns[name]) for places, columns in pieces if name in columns]
+        joined[name] = np.zeros(count, np.result_type(*{values.dtype for _, values in found}))
+        for places, values in found:
+            joined[name][places] = values
+    return joined
+
+
+def _rgb(image: np.ndarray) -> Any:
+    from PIL import Image
+
+    return Image.fromarray(image if image.shape[2] == 3 else image[..., 0]).convert("RGB")

@@ -40,12 +40,14 @@ class Formula(_Declared, Dataset):
     """A dataset whose images are computed. Rows run category by category.
 
     A formula of your own subclasses this and defines `draw`. The built-in families define `category` and `render`,
-    which work on whole batches.
+    which work on whole batches. A family with masks also declares the option `masks` and defines `render_masked`.
     """
 
     family: ClassVar[str] = ""  # the name in commands and recipes; the class's name if empty
     revision: ClassVar[int] = 1  # raised whenever the pixels change
     channels: ClassVar[int] = 3
+    # Options that older recipes lack, each with the value that gives their pixels. A recipe leaves that value out.
+    added_options: ClassVar[dict[str, Any]] = {}
     category_width = 0  # how many numbers `category` returns
 
     categories: int = option(1000, "Number of categories.", 1, 1_000_000)
@@ -54,7 +56,7 @@ class Formula(_Declared, Dataset):
     size: int = option(256, "Side of an image in pixels.", 32, 2048)
     seed: int = option(0, "Seed of every random choice.", 0, 2**63 - 1)
     split: str = "train"
-    transform: Callable[[Any], Any] | None = None
+    transform: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         check_options(self)
@@ -65,6 +67,7 @@ class Formula(_Declared, Dataset):
             raise UsageError(f"{total:,} images are more than the limit of {MOST_IMAGES:,}: ask for fewer")
         if self.channels not in (1, 3):
             raise UsageError(f"channels must be 1 or 3, not {self.channels!r}")
+        self.has_masks = self.masked_items = self._offers_masks() and getattr(self, "masks", False)
         self._share_table()
 
     def _settle(self) -> None:
@@ -89,6 +92,16 @@ class Formula(_Declared, Dataset):
             if image.dtype != np.uint8 or np.atleast_3d(image).shape != self.shape:
                 raise Error(f"draw must return uint8 {self.shape}, but returned {image.dtype} {image.shape}")
             out[i] = image.reshape(self.shape)
+
+    def render_masked(
+        self, categories: np.ndarray, instances: np.ndarray, keys: np.ndarray, out: np.ndarray, masks: np.ndarray
+    ) -> None:
+        """Fill `out` exactly as `render` does, and `masks` with each pixel's owner, 0 for the ground."""
+        raise NotImplementedError
+
+    @classmethod
+    def _offers_masks(cls) -> bool:
+        return cls.render_masked is not Formula.render_masked
 
     def parameters(self, categories: ArrayLike) -> np.ndarray:
         """One row from `category` for each of these. Each is worked out once, when first needed, on every core."""
@@ -137,6 +150,8 @@ class Formula(_Declared, Dataset):
     @property
     def recipe(self) -> dict[str, Any]:
         names = [field.name for field in dataclasses.fields(self) if field.name not in ("split", "transform")]  # type: ignore[arg-type]
+        implied = self.added_options | ({"masks": False} if self._offers_masks() else {})
+        names = [name for name in names if name not in implied or getattr(self, name) != implied[name]]
         recipe = {"family": self.family or type(self).__name__, "revision": self.revision}
         try:
             return json.loads(json.dumps(recipe | {name: self._recorded(name) for name in names}, allow_nan=False))
@@ -174,17 +189,26 @@ class Formula(_Declared, Dataset):
         """Without an array, which would be a tenth of the cost of reading one small image."""
         return row // self._per_category
 
-    def _read(self, rows: np.ndarray, out: np.ndarray, attempt: int = 0) -> None:
+    def _read(self, rows: np.ndarray, out: np.ndarray) -> None:
+        self._render_until_visible(self.render, rows, [out])
+
+    def _read_masked(self, rows: np.ndarray, out: np.ndarray, masks: np.ndarray) -> None:
+        self._render_until_visible(self.render_masked, rows, [out, masks])
+
+    def _render_until_visible(
+        self, render: Callable[..., None], rows: np.ndarray, layers: list[np.ndarray], attempt: int = 0
+    ) -> None:
         found = np.empty((3, len(rows)), np.int64)
         _identify(rows, self._per_category, self.split == "val", self.seed, attempt, found)
         categories, instances, keys = found[0], found[1], found[2]
         if attempt == MOST_REDRAWS:
             raise Error(f"category {categories[0]} gave a blank image {attempt} times running: change its parameters")
-        self.render(categories, instances, keys, out)
-        if (blank := blank_rows(out)) is not None:
-            redrawn = np.empty((len(blank), *self.shape), np.uint8)
-            self._read(rows[blank], redrawn, attempt + 1)
-            out[blank] = redrawn
+        render(categories, instances, keys, *layers)
+        if (blank := blank_rows(layers[0])) is not None:
+            redrawn = [layer[blank] for layer in layers]
+            self._render_until_visible(render, rows[blank], redrawn, attempt + 1)
+            for layer, again in zip(layers, redrawn, strict=True):
+                layer[blank] = again
 
 
 @kernel

@@ -106,7 +106,8 @@ def _check_disk(data: Dataset, folder: Path, plan: Manifest, old: list[Path], ov
     """Say how much room the missing shards need, judging by a sample, and refuse if it isn't there."""
     kept = set() if overwrite else {path.name for path in old}
     if missing := [entry for entry in plan.shards if entry.file not in kept]:
-        images, each = sum(entry.count for entry in missing), np.mean([*map(chunks.likely_size, sample(data))])
-        needed = images * (each + _CHUNK_OVERHEAD) + len(missing) * _SHARD_OVERHEAD
+        images = sum(entry.count for entry in missing)
+        each = sum(np.mean([*map(chunks.likely_size, layer)]) + _CHUNK_OVERHEAD for layer in sample(data))
+        needed = images * each + len(missing) * _SHARD_OVERHEAD
         freed = sum(path.stat().st_size for path in old) if overwrite else 0
         require_room(folder, f"{images:,} images", needed, "choose another --out, or fewer images", tell, freed)

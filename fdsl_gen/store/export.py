@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import xxhash
 
 from fdsl_gen.batches import shuffled
 from fdsl_gen.cores import worker_count
@@ -20,7 +19,7 @@ from fdsl_gen.errors import Error, UsageError
 from fdsl_gen.progress import progress_bar
 from fdsl_gen.store import png
 from fdsl_gen.store.files import remove_temporaries, staged
-from fdsl_gen.store.manifest import fingerprint, read
+from fdsl_gen.store.manifest import digest, fingerprint, read
 from fdsl_gen.store.reader import load
 from fdsl_gen.store.room import require_room, sample
 from fdsl_gen.store.workers import Work, run_locally
@@ -71,11 +70,11 @@ def export(
         raise UsageError(f"format is one of {FORMATS}, encoding one of {ENCODINGS}, quality 1 to 100, and seed from 0")
     if not isinstance(data, Dataset):
         data = load(data, next(iter(read(Path(data).expanduser()).splits)))
-    target, splits, images = Path(out).expanduser().resolve(), data.splits(), sample(data)
+    target, splits, (images, *masks) = Path(out).expanduser().resolve(), data.splits(), sample(data)
     counts = {name: len(split) for name, split in splits.items()}
     index = {"format": format, "encoding": encoding, "quality": quality, "seed": seed, "counts": counts}
     index |= {"recipe": data.recipe, "credit": data.credit, "classes": data.classes}
-    index["sample"] = xxhash.xxh3_64_hexdigest(images.data)  # tells an edited formula from the one exported before
+    index["sample"] = digest(images, *masks)  # tells an edited formula from the one exported before
     total, text = sum(counts.values()), json.dumps(index, indent=1)
     if (target / INDEX).is_file() and (target / INDEX).read_bytes() == text.encode():
         return total
@@ -89,6 +88,7 @@ def export(
     else:
         encode = functools.partial(_jpeg, quality=quality)
     file_bytes = sum(len(encode(image)) for image in images) / len(images)
+    file_bytes += sum(len(_mask_file(mask)) for layer in masks for mask in layer) / len(images)
     work = target.with_name(f"{target.name}.{fingerprint([text, file_bytes])[:8]}.partial")
     job = _Job(work, splits, class_folders(data.classes), encode, "png" if encoding == "png" else "jpg")
     step = int(min(_PIECE_BYTES // file_bytes, _PIECE_IMAGES, max(total / 16, 256)))
@@ -106,6 +106,8 @@ def export(
         for name in splits:
             for class_folder in job.class_folders:
                 (work / name / class_folder).mkdir(parents=True, exist_ok=True)
+                if data.has_masks:
+                    (work / "masks" / name / class_folder).mkdir(parents=True, exist_ok=True)
     with progress_bar(remaining, "image", progress) as bar:
         task = _write_files if format == "imagefolder" else _write_tar
         run_locally(task, job, pieces, bar.update, worker_count(workers), data.threadsafe)
@@ -130,18 +132,25 @@ def _receipt(job: _Job, piece: _Piece, format: str) -> Path:
     return job.folder / f"{piece.split}-{piece.number:05}.{'tar' if format == 'webdataset' else 'done'}"
 
 
-def _each_file(job: _Job, piece: _Piece, put: Callable[[str, int, bytes], object]) -> None:
+def _mask_file(mask: np.ndarray) -> bytes:
+    return png.encode(mask[..., None])
+
+
+def _each_file(job: _Job, piece: _Piece, put: Callable[..., object]) -> None:
     data = job.splits[piece.split]
-    for rows, images in data.blocks(piece.rows):
-        for row, label, image in zip(rows.tolist(), data.labels(rows).tolist(), images, strict=True):
-            put(f"{row:09}", label, job.encode(image))
+    for rows, images, *masks in data.blocks(piece.rows, masks=data.has_masks):
+        for row, label, image, *mask in zip(rows.tolist(), data.labels(rows).tolist(), images, *masks, strict=True):
+            put(f"{row:09}", label, job.encode(image), *map(_mask_file, mask))
         job.advance(len(rows))
 
 
 def _write_files(job: _Job, piece: _Piece) -> None:
-    def put(key: str, label: int, content: bytes) -> None:
-        with open(f"{job.folder}/{piece.split}/{job.class_folders[label]}/{key}.{job.suffix}", "wb") as file:  # noqa: PTH123
+    def put(key: str, label: int, content: bytes, mask: bytes = b"") -> None:
+        name = f"{piece.split}/{job.class_folders[label]}/{key}"
+        with open(f"{job.folder}/{name}.{job.suffix}", "wb") as file:  # noqa: PTH123
             file.write(content)
+        if mask:
+            (job.folder / f"masks/{name}.png").write_bytes(mask)
 
     with job.core:
         _each_file(job, piece, put)
@@ -149,8 +158,9 @@ def _write_files(job: _Job, piece: _Piece) -> None:
 
 
 def _write_tar(job: _Job, piece: _Piece) -> None:
-    def put(key: str, label: int, content: bytes) -> None:
-        for suffix, body in ((job.suffix, content), ("cls", b"%d" % label)):
+    def put(key: str, label: int, content: bytes, mask: bytes = b"") -> None:
+        members = {job.suffix: content, "cls": b"%d" % label} | ({"mask.png": mask} if mask else {})
+        for suffix, body in members.items():
             member = tarfile.TarInfo(f"{key}.{suffix}")
             member.size = len(body)
             file.writelines([member.tobuf(tarfile.USTAR_FORMAT), body, bytes(-len(body) % _TAR_BLOCK)])

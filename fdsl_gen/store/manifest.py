@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 import xxhash
 
 from fdsl_gen.dataset import Dataset
@@ -27,7 +28,7 @@ class BadManifest(Error):
 
 
 class Shard(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One file's entry. The last three fields are known once it is written."""
+    """One file's entry. The fields with defaults are known once it is written."""
 
     file: Annotated[str, msgspec.Meta(pattern=SHARD_NAME)]
     start: int
@@ -35,10 +36,15 @@ class Shard(msgspec.Struct, frozen=True, omit_defaults=True):
     bytes: int = 0
     checksum: str = ""
     digest: str = ""
+    mask_digest: str = ""
 
     @property
     def split(self) -> str:
         return self.file.partition("-")[0]
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {"digest": self.digest} | ({"mask_digest": self.mask_digest} if self.mask_digest else {})
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,6 +52,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     complete: bool = False
     recipe: dict[str, Any]
     shape: tuple[int, int, int]
+    masks: bool = False
     credit: str
     classes: list[str]
     splits: dict[str, list[Shard]]
@@ -56,12 +63,22 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     def encode(self) -> bytes:
         fields = msgspec.to_builtins(self)
+        if not self.masks:
+            del fields["masks"]
         return json.dumps(fields | {"checksum": fingerprint(fields)}, indent=1).encode() + b"\n"
 
 
 def fingerprint(value: Any) -> str:
     """A hash of JSON values that ignores layout and the order of keys."""
     return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+
+
+def digest(*arrays: Any) -> str:
+    """A hash of arrays' bytes."""
+    hashed = xxhash.xxh3_64()
+    for array in arrays:
+        hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()
 
 
 def plan(data: Dataset) -> Manifest:
@@ -76,7 +93,14 @@ def plan(data: Dataset) -> Manifest:
             raise UsageError(f"this needs {count:,} shards, and the limit is {MOST_SHARDS:,}: ask for fewer images")
         borders = itertools.pairwise(rows * i // max(count, 1) for i in range(count + 1))
         splits[name] = [Shard(f"{name}-{i:05}.h5", start, end - start) for i, (start, end) in enumerate(borders)]
-    return Manifest(recipe=data.recipe, shape=data.shape, credit=data.credit, classes=data.classes, splits=splits)
+    return Manifest(
+        recipe=data.recipe,
+        shape=data.shape,
+        masks=data.has_masks,
+        credit=data.credit,
+        classes=data.classes,
+        splits=splits,
+    )
 
 
 def read(folder: Path) -> Manifest:

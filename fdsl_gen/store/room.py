@@ -13,10 +13,13 @@ from fdsl_gen.progress import say, size_text
 _SAMPLE_BYTES = 16 << 20
 
 
-def sample(data: Dataset) -> np.ndarray:
-    """Some images from all over the dataset, to estimate its size by."""
+def sample(data: Dataset) -> tuple[np.ndarray, ...]:
+    """Some images from all over the dataset, and their masks if it has any, to estimate its size by."""
     count = min(max(_SAMPLE_BYTES // math.prod(data.shape), 4), 64, len(data))
-    return data.read(np.linspace(0, len(data) - 1, count, dtype=int))
+    if not count:
+        raise Error("the dataset has no images, so there is nothing to write")
+    rows = np.linspace(0, len(data) - 1, count, dtype=int)
+    return data.read_masked(rows) if data.has_masks else (data.read(rows),)
 
 
 def require_room(folder: Path, what: str, needed: float, way_out: str, tell: bool, freed: int = 0) -> None:

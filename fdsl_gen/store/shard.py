@@ -18,7 +18,8 @@ from fdsl_gen.store import chunks
 from fdsl_gen.store.manifest import FORMAT_VERSION, Shard
 
 SEAL_BYTES = 16  # a shard ends in the XXH3-128 of all before, so it can be checked without a manifest
-STANDARD = ("images", "labels", "chunks")  # every other array is provenance
+LAYERS = (("images", "chunks"), ("masks", "mask_chunks"))  # each array of pixels, and the table of its chunks
+STANDARD = ("labels", *LAYERS[0], *LAYERS[1])  # every other array is provenance
 _READ_BYTES = 1 << 19
 
 
@@ -33,6 +34,21 @@ class BadShard(Error):
         return f"{self.path} {self.problem}: run the build command again to repair it"
 
 
+class Digests:
+    """Hashes a shard's content as its blocks go by: the pixels and then the labels, and apart from them the masks."""
+
+    def __init__(self, masks: bool) -> None:
+        self._hashes = {name: xxhash.xxh3_128() for name in (("digest", "mask_digest") if masks else ("digest",))}
+
+    def update(self, layers: list[np.ndarray]) -> None:
+        for hashed, layer in zip(self._hashes.values(), layers, strict=True):
+            hashed.update(layer.data)
+
+    def finish(self, labels: np.ndarray) -> dict[str, str]:
+        self._hashes["digest"].update(labels.astype("<i4").data)
+        return {name: hashed.hexdigest() for name, hashed in self._hashes.items()}
+
+
 def write(path: Path, data: Dataset, entry: Shard, advance: Callable[[int], None]) -> Shard:
     """Write the entry's rows of `data`, calling `advance` with each number of images done."""
     import h5py
@@ -40,37 +56,39 @@ def write(path: Path, data: Dataset, entry: Shard, advance: Callable[[int], None
     rows = np.arange(entry.start, entry.start + entry.count)
     per_chunk = min(chunks.images_per_chunk(math.prod(data.shape)), len(rows))
     labels = data.labels(rows).astype("<i4")
-    digest, places = xxhash.xxh3_128(), []
+    hashes = Digests(data.has_masks)
     with _Sink(path, "x+") as sink, h5py.File(sink, "w", libver=("v110", "v110")) as file:
         layout = {"compression": "gzip", "compression_opts": 1, "track_times": False}
-        images = file.create_dataset(
-            "images", (len(rows), *data.shape), "u1", chunks=(per_chunk, *data.shape), **layout
-        )
-        for block, pixels in data.blocks(rows, per_chunk):
-            digest.update(pixels.data)
-            for i, chunk in enumerate(list(chunks.encode(pixels, per_chunk))):
-                images.id.write_direct_chunk((block[0] - entry.start + i * per_chunk, 0, 0, 0), chunk)
+        stores = {
+            table: file.create_dataset(name, (len(rows), *shape), "u1", chunks=(per_chunk, *shape), **layout).id
+            for (name, table), shape in zip(LAYERS, data.layers(data.has_masks), strict=False)
+        }
+        for block, *layers in data.blocks(rows, per_chunk, data.has_masks):
+            hashes.update(layers)
+            for store, pixels in zip(stores.values(), layers, strict=True):
+                first, corner = block[0] - entry.start, (0,) * (pixels.ndim - 1)
+                for i, chunk in enumerate(list(chunks.encode(pixels, per_chunk))):
+                    store.write_direct_chunk((first + i * per_chunk, *corner), chunk)
             sink.drain()
             advance(len(block))
-        digest.update(labels.data)
-        images.id.chunk_iter(lambda chunk: places.append((chunk.byte_offset, chunk.size)))
-        arrays = {"labels": labels, "chunks": np.array(places, "<u4")} | data.provenance(rows)
-        for name, array in arrays.items():
+        digests = hashes.finish(labels)
+        tables = {table: _chunk_places(store) for table, store in stores.items()}
+        for name, array in ({"labels": labels} | tables | data.provenance(rows)).items():
             file.create_dataset(name, data=array, chunks=array.shape, shuffle=True, **layout)
         file.attrs.update(format_version=FORMAT_VERSION, start=entry.start)
-        for name, text in {
-            "recipe": json.dumps(data.recipe),
-            "split": entry.split,
-            "digest": digest.hexdigest(),
-        }.items():
+        for name, text in ({"recipe": json.dumps(data.recipe), "split": entry.split} | digests).items():
             file.attrs[name] = np.bytes_(text)  # fixed-length text lies in the header, which has a checksum
     with path.open("r+b") as raw:
         checksum = _hash(raw, path.stat().st_size)
         raw.write(seal := checksum.digest())
         checksum.update(seal)
-        return msgspec.structs.replace(
-            entry, bytes=raw.tell(), checksum=checksum.hexdigest(), digest=digest.hexdigest()
-        )
+        return msgspec.structs.replace(entry, bytes=raw.tell(), checksum=checksum.hexdigest(), **digests)
+
+
+def _chunk_places(store: Any) -> np.ndarray:
+    places: list[tuple[int, int]] = []
+    store.chunk_iter(lambda chunk: places.append((chunk.byte_offset, chunk.size)))
+    return np.array(places, "<u4")
 
 
 @contextmanager
@@ -87,6 +105,11 @@ def opened(path: Path, raw: BinaryIO | None = None) -> Iterator[Any]:
         if isinstance(error, PermissionError):
             raise
         raise BadShard(path, "is damaged") from error
+
+
+def digests_of(file: Any) -> dict[str, str]:
+    """The digests that an open shard carries."""
+    return {name: file.attrs[name].decode() for name in ("digest", "mask_digest") if name in file.attrs}
 
 
 def recipe_of(path: Path) -> dict[str, Any] | None:
@@ -111,10 +134,10 @@ def examine(path: Path, entry: Shard, recipe: dict[str, Any]) -> Shard:
                 held = json.loads(file.attrs["recipe"]), file.attrs["split"].decode(), file.attrs["start"]
                 if (*held, len(file["labels"])) != (recipe, entry.split, entry.start, entry.count):
                     raise BadShard(path, "belongs elsewhere")
-                digest = file.attrs["digest"].decode()
+                digests = digests_of(file)
     except FileNotFoundError:
         raise BadShard(path, "is missing") from None
-    return msgspec.structs.replace(entry, bytes=size, checksum=checksum.hexdigest(), digest=digest)
+    return msgspec.structs.replace(entry, bytes=size, checksum=checksum.hexdigest(), **digests)
 
 
 def _hash(raw: Any, size: int) -> "xxhash.xxh3_128":

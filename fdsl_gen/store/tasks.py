@@ -37,16 +37,24 @@ def reuse(job: Job, entry: Shard) -> Shard | None:
         except shard.BadShard:
             found = None
         if found:
-            reader = ShardReader(job.folder, found, data.shape)
-            for row in np.unique(np.linspace(entry.start, entry.start + entry.count - 1, job.samples, dtype=int)):
-                first, images = reader.chunk(int(row))
-                if not np.array_equal(images[row - first], data.read([row])[0]):
-                    raise Error(
-                        f"{reader.path} holds other pixels than the formula gives now, so the formula has changed "
-                        "or isn't repeatable: choose another folder, or overwrite this one"
-                    )
+            _compare(ShardReader(job.folder, found, data.layers(data.has_masks)), data, job.samples)
     job.advance(entry.count)
     return found
+
+
+def _compare(reader: ShardReader, data: Dataset, samples: int) -> None:
+    """Render some of a shard's rows again, and refuse to go on if they come out otherwise."""
+    entry = reader.entry
+    rows = np.unique(np.linspace(entry.start, entry.start + entry.count - 1, samples, dtype=int))
+    for block, *layers in data.blocks(rows, masks=data.has_masks):
+        for layer, fresh in enumerate(layers):
+            found = (reader.chunk(row, layer) for row in block.tolist())
+            stored = [pixels[row - first] for row, (first, pixels) in zip(block, found, strict=True)]
+            if not np.array_equal(stored, fresh):
+                raise Error(
+                    f"{reader.path} holds other pixels than the formula gives now, so the formula has changed "
+                    "or isn't repeatable: choose another folder, or overwrite this one"
+                )
 
 
 def make(job: Job, entry: Shard) -> Shard | None:

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import numpy as np
-import xxhash
 
 from fdsl_gen.cores import thread_map
 from fdsl_gen.progress import progress_bar
@@ -18,7 +17,7 @@ def verify(
 ) -> list[str]:
     """One line for each problem; none if the dataset is whole.
 
-    Every byte of every shard is hashed. With `pixels`, the images are also inflated and compared with their digest.
+    Every byte of every shard is hashed. With `pixels`, images and masks are also inflated and checked.
     """
     folder = Path(path).expanduser()
     manifest = manifests.read(folder)
@@ -26,7 +25,7 @@ def verify(
     def problem(entry: manifests.Shard) -> str:
         try:
             found = shard.examine(folder / entry.file, entry, manifest.recipe)
-            if manifest.complete and (found != entry or (pixels and _digest(folder, manifest, entry) != entry.digest)):
+            if manifest.complete and (found != entry or (pixels and not _holds(folder, manifest, entry))):
                 return f"{entry.file} is not the one that the manifest lists"
         except shard.BadShard as error:
             return f"{entry.file} {error.problem}"
@@ -39,11 +38,11 @@ def verify(
     return problems if manifest.complete else [*problems, "the build is incomplete"]
 
 
-def _digest(folder: Path, manifest: manifests.Manifest, entry: manifests.Shard) -> str:
+def _holds(folder: Path, manifest: manifests.Manifest, entry: manifests.Shard) -> bool:
+    """Whether a shard's content has the digests of its entry."""
     data, rows = Stored(folder, manifest, entry.split), np.arange(entry.start, entry.start + entry.count)
     data.in_memory = False  # one shard is read, once
-    digest = xxhash.xxh3_128()
-    for _, images in data.blocks(rows):
-        digest.update(images.data)
-    digest.update(data.labels(rows).astype("<i4").data)
-    return digest.hexdigest()
+    hashes = shard.Digests(manifest.masks)
+    for _, *layers in data.blocks(rows, masks=manifest.masks):
+        hashes.update(layers)
+    return hashes.finish(data.labels(rows)) == entry.digests

@@ -1,5 +1,7 @@
 """Datasets in PyTorch, and the batch iterator."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -84,6 +86,32 @@ def test_order_follows_seed_and_epoch_and_resumes_mid_epoch():
     assert [labels.tolist() for _, (_, labels) in zip(range(2), stopped, strict=False)] == first[:2]
     resumed.load_state_dict(stopped.state_dict())
     assert labels(resumed) == first[2:] and labels(resumed) == second
+
+
+@pytest.mark.parametrize("taken", [1, 3, 6])
+def test_each_pass_is_one_whole_epoch_however_the_last_ended(taken):
+    batches = Batches(DATA, 4)
+    for epoch in range(3):
+        seen = [labels for _, (_, labels) in zip(range(taken), batches, strict=False)]
+        assert np.array_equal(np.concatenate(seen), batches.rows(epoch)[: 4 * taken])
+    batches.set_epoch(2)
+    assert np.array_equal(np.concatenate([labels for _, labels in batches]), batches.rows(2))
+
+
+def test_a_restored_place_is_used_once():
+    batches = Batches(DATA, 4)
+    batches.load_state_dict({"epoch": 5, "position": 4})
+    batches.set_epoch(5)
+    assert np.array_equal(next(iter(batches))[1], batches.rows(5)[16:20]) and len(list(batches)) == 6
+    assert batches.state_dict() == {"epoch": 7, "position": 0}
+
+
+def test_shards_close_with_their_dataset(built):
+    before = len(list(Path("/dev/fd").iterdir()))
+    everything(data := load(built[1]))
+    assert len(list(Path("/dev/fd").iterdir())) == before + 4
+    del data
+    assert len(list(Path("/dev/fd").iterdir())) == before
 
 
 def test_a_batch_stays_valid_as_long_as_promised(built):
