@@ -1,18 +1,23 @@
 """A batch iterator for training loops. It needs no torch."""
 
 import collections
+import itertools
+import multiprocessing
+import os
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
 from fdsl_gen.cores import worker_count
+from fdsl_gen.crews import Layers, Processes, Threads
 from fdsl_gen.dataset import Dataset
 from fdsl_gen.errors import UsageError
 
 Batch = tuple[np.ndarray, ...]
-Layers = list[np.ndarray]  # images, and perhaps their masks
+_Order = tuple[np.ndarray, Layers]  # a batch's rows, and the buffers for them
+_AHEAD = 2
 
 
 def shuffled(count: int, *seed: int) -> np.ndarray:
@@ -21,7 +26,7 @@ def shuffled(count: int, *seed: int) -> np.ndarray:
 
 
 class Batches:
-    """Batches of (uint8 images, int64 labels), read ahead by threads into buffers that are used again.
+    """Batches of (uint8 images, int64 labels), read ahead on all cores into buffers that are used again.
 
     With `masks`, a batch is (images, labels, masks). Its pixels stay valid until `keep` more batches have been asked
     for: copy what must last longer. Each pass is the whole of the next epoch, in an order set by `seed` and `epoch`,
@@ -48,11 +53,12 @@ class Batches:
             raise UsageError("batch_size and keep must be positive, seed not negative, and rank below world_size")
         self.data, self.batch_size, self.shuffle, self.seed = data, batch_size, shuffle, seed
         self.rank, self.world_size, self.keep = rank, world_size, keep
-        self.workers = worker_count(workers) if data.threadsafe else 1
+        self.workers = worker_count(workers)
         self.epoch = self.position = 0
         self._count = len(data) // world_size if even else len(range(rank, len(data), world_size))
         self._count -= self._count % batch_size if drop_last else 0
-        self._shapes = data.layers(masks)
+        self._shapes = [(batch_size, *shape) for shape in data.layers(masks)]
+        self._idle: dict[int, Threads | Processes] = {}  # by process id, as a forked copy can't use its parent's crew
         self._restored = False
         self._spare: list[Layers] = []
 
@@ -86,51 +92,49 @@ class Batches:
             self.set_epoch(self.epoch + 1)
         epoch, first, size, self._restored = self.epoch, self.position, self.batch_size, False
         rows = self.rows(epoch)
-        # All workers share each batch, so memory doesn't grow with the cores, and the first batch comes soonest.
-        ahead = 0 if self.data.in_memory else 2
+        ahead = 0 if self.data.in_memory else _AHEAD
         ring, self._spare = self._spare, []
-        ring += [[self.allocate((size, *shape)) for shape in self._shapes] for _ in range(len(ring), ahead + self.keep)]
+        ring += [[self.allocate(shape) for shape in self._shapes] for _ in range(len(ring), ahead + self.keep)]
         shares = (rows[start : start + size] for start in range(first * size, len(rows), size))
         batches = ((share, [layer[: len(share)] for layer in ring[i % len(ring)]]) for i, share in enumerate(shares))
         given = 0
         try:
-            with closing(self._prefetched(batches, ahead) if ahead else self._direct(batches)) as filled:
-                for labels, (images, *masks) in filled:
+            with closing(self._prefetched(batches) if ahead else self._direct(batches)) as filled:
+                for share, (images, *masks) in filled:
                     given += 1
                     self.epoch, self.position = (epoch, first + given) if first + given < len(self) else (epoch + 1, 0)
-                    yield images, labels, *masks
+                    yield images, self.data._labels(share), *masks
             if not given:
                 self.set_epoch(epoch + 1)
         finally:
             turn = given % len(ring)
             self._spare = ring[turn:] + ring[:turn]
 
-    def _direct(self, batches: Iterator[tuple[np.ndarray, Layers]]) -> Generator[tuple[np.ndarray, Layers]]:
+    def _direct(self, batches: Iterator[_Order]) -> Generator[_Order, None, None]:
         for rows, layers in batches:
             self.data._fill(rows, *layers)
-            yield self.data._labels(rows), layers
+            yield rows, layers
 
-    def _prefetched(
-        self, batches: Iterator[tuple[np.ndarray, Layers]], ahead: int
-    ) -> Generator[tuple[np.ndarray, Layers]]:
-        def collect() -> tuple[np.ndarray, Layers]:
-            layers, pieces = pending.popleft()
-            return np.concatenate([piece.result() for piece in pieces]), layers
-
-        def fill(rows: np.ndarray, *layers: np.ndarray) -> np.ndarray:
-            self.data._fill(rows, *layers)
-            return self.data._labels(rows)
-
-        pending: collections.deque[tuple[Layers, list[Future[np.ndarray]]]] = collections.deque()
-        pool = ThreadPoolExecutor(self.workers)
+    def _prefetched(self, batches: Iterator[_Order]) -> Generator[_Order, None, None]:
+        crew = self._idle.pop(os.getpid(), None) or self._new_crew()
+        started = ((order, crew.start(*order)) for order in batches)
         try:
-            for rows, layers in batches:
-                step = -(-len(rows) // self.workers)
-                cuts = [slice(start, start + step) for start in range(0, len(rows), step)]
-                pending.append((layers, [pool.submit(fill, rows[cut], *(one[cut] for one in layers)) for cut in cuts]))
-                if len(pending) > ahead:
-                    yield collect()
+            pending = collections.deque(itertools.islice(started, _AHEAD))
             while pending:
-                yield collect()
+                pending.extend(itertools.islice(started, 1))
+                order, finish = pending.popleft()
+                finish()
+                yield order
         finally:
-            pool.shutdown(cancel_futures=True)
+            if crew.rest():
+                self._idle[os.getpid()] = crew
+
+    def _new_crew(self) -> Threads | Processes:
+        if self.data.threadsafe:
+            return Threads(self.data, self.workers)
+        if self.workers == 1 or multiprocessing.current_process().daemon:  # a DataLoader's worker may have no children
+            return Threads(self.data, 1)
+        return Processes(self.data, min(self.workers, self.batch_size), self._shapes, _AHEAD + 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_spare": [], "_idle": {}}

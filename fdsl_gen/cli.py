@@ -1,6 +1,5 @@
 """The `fdsl-gen` command."""
 
-import inspect
 import json
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,10 @@ import msgspec
 
 import fdsl_gen
 from fdsl_gen import console
+from fdsl_gen.builders import Commands, family_command
 from fdsl_gen.console import PATH
 from fdsl_gen.cores import WORKERS
 from fdsl_gen.families import FAMILIES
-from fdsl_gen.formula import Formula
-from fdsl_gen.options import options_of
 from fdsl_gen.progress import size_text
 from fdsl_gen.store import manifest as manifests
 from fdsl_gen.store.export import ENCODINGS, FORMATS
@@ -22,23 +20,13 @@ from fdsl_gen.store.files import staged
 from fdsl_gen.store.folder import PREVIEW
 
 
-@click.group(context_settings=console.SETTINGS)
+@click.group(cls=Commands, context_settings=console.SETTINGS)
 def commands() -> None:
     """Render image datasets from formulas into sharded HDF5, and inspect or export them."""
 
 
-def _family_command(family: type[Formula]) -> click.Command:
-    summary = inspect.cleandoc(family.__doc__ or "").splitlines()[0]
-    help = f"{summary}\n\nRunning the same command again resumes or repairs the dataset."
-
-    def make(workers: int | None, **values: Any) -> Formula:
-        return family(**values)
-
-    return console.build_command(family.family, help, options_of(family), make, family.family)
-
-
 for _family in FAMILIES.values():
-    commands.add_command(_family_command(_family))
+    commands.add_command(family_command(_family))
 
 
 @commands.command()
@@ -57,9 +45,16 @@ def info(folder: Path, as_json: bool) -> None:
     for split, shards in manifest.splits.items():
         count, size = sum(entry.count for entry in shards), size_text(sum(entry.bytes for entry in shards))
         lines[split] = f"{count:,} images, {size} in {len(shards):,} shard{'s' * (len(shards) != 1)}"
-    lines["recipe"] = ", ".join(f"{k}={v}" for k, v in manifest.recipe.items() if not isinstance(v, list | dict))
+    lines["recipe"] = _settings(manifest.recipe)
+    for number, part in enumerate(manifest.recipe["parts"] if manifest.recipe.get("family") == "mix" else [], 1):
+        shares = manifest.recipe["shares"]
+        lines[f"part {number}"] = _settings(({"share": f"{shares[number - 1]:.3g}"} if shares else {}) | part)
     for name, text in (lines | ({"credit": manifest.credit} if manifest.credit else {})).items():
         click.echo(f"{name:9}{text}")
+
+
+def _settings(recipe: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in recipe.items() if not isinstance(value, list | dict))
 
 
 @commands.command(params=console.click_options([WORKERS]))

@@ -51,8 +51,8 @@ def click_options(options: Iterable[Option]) -> list[click.Parameter]:
         flag = f"{spec.flag}/--no-{spec.flag[2:]}" if spec.kind is bool else spec.flag
         kind = click.Choice(spec.choices) if spec.choices else PATH if spec.kind is Path else spec.kind
         limits = f"  [{spec.limits}]" if spec.high is not None and spec.high < 2**31 else ""
-        shown = spec.default is not None
-        made.append(click.Option([flag], type=kind, default=spec.default, help=spec.help + limits, show_default=shown))
+        shown: Any = {"help": spec.help + limits, "show_default": spec.default is not None}
+        made.append(click.Option([flag, spec.name], type=kind, default=spec.default, multiple=spec.listed, **shown))
     return made
 
 
@@ -66,7 +66,7 @@ def build_command(
         WORKERS.checked(workers)
         survey(out.expanduser(), overwrite)  # before `make`, which may download or search for minutes
         data = make(workers=workers, **values)
-        # `write` can't do this itself: a user's formula may have been edited under the same recipe.
+        # `write` can't do this itself: a formula defined in Python may have been edited under the same recipe.
         if overwrite and (old := current(out.expanduser())) and not old.complete and old.recipe == data.recipe:
             overwrite = False  # this is the same command again, after it was cut short: resume
         manifest = write(data, out, workers=workers, overwrite=overwrite, part=part, scheduler=scheduler, progress=True)
@@ -88,6 +88,9 @@ def build_command(
         click.Option(["--scheduler"], metavar="ADDRESS", help="Do the work on this Dask scheduler's workers."),
         click.Option(["--part"], metavar="I/N", callback=_part, help="Write only share I of N, counted from 0."),
     ]
+    names = [str(parameter.name) for parameter in parameters] + ["help"]
+    if taken := next((name for name in names if names.count(name) > 1), None):
+        raise UsageError(f"the formula's parameter {taken} has the name of one of this command's options: rename it")
     return click.Command(name, context_settings=SETTINGS, callback=build, params=parameters, help=help)
 
 

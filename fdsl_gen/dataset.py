@@ -4,6 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from fdsl_gen.errors import UsageError
 
 UNKNOWN = 255  # in a mask, a pixel whose owner isn't known; 0 is the ground
+CODE = "source-code"  # in a recipe, a hash of the files that a command loaded a formula from
 PER_CATEGORY = ("categories", "category_parameters")  # all other provenance has one value for each image
 
 
@@ -24,6 +26,7 @@ class Dataset(ABC):
     threadsafe = True  # whether `read` may run on several threads at once
     in_memory = False  # whether a read is so quick that handing it to a thread would cost more
     credit = ""  # whose data this is, if it is anybody's
+    folders: tuple[Path, ...] = ()  # the stored datasets that it reads
     has_masks = False  # whether `read_masked` can tell each pixel's owner
     masked_items = False  # whether an item is (image, label, mask), and not (image, label)
 
@@ -68,6 +71,14 @@ class Dataset(ABC):
             self._read(rows, out)
         else:
             self._read_masked(rows, out, masks)
+
+    def _source(self, rows: np.ndarray) -> tuple["Dataset", np.ndarray]:
+        """A dataset that never changes, and its rows that have these rows' pixels."""
+        return self, rows
+
+    def as_recorded(self, recipe: dict[str, Any]) -> "Dataset":
+        """The dataset that the same arguments meant when a folder with this recipe was started: usually this one."""
+        return self
 
     def layers(self, masks: bool = False) -> list[tuple[int, ...]]:
         """The shape of an image, followed by that of a mask if masks are wanted."""

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fdsl_gen.cores import thread_map
-from fdsl_gen.dataset import Dataset
+from fdsl_gen.dataset import CODE, Dataset
 from fdsl_gen.errors import Error, UsageError
-from fdsl_gen.options import check_options, option
+from fdsl_gen.options import check_options, option, options_of
 from fdsl_gen.raster.blank import blank_rows
 from fdsl_gen.raster.jit import kernel
 from fdsl_gen.raster.random import subkey
@@ -49,6 +49,7 @@ class Formula(_Declared, Dataset):
     # Options that older recipes lack, each with the value that gives their pixels. A recipe leaves that value out.
     added_options: ClassVar[dict[str, Any]] = {}
     category_width = 0  # how many numbers `category` returns
+    _code = ""  # a hash of the source files, if a command loaded them
 
     categories: int = option(1000, "Number of categories.", 1, 1_000_000)
     instances: int = option(1000, "Training images in each category.", 1, 1_000_000)
@@ -60,6 +61,7 @@ class Formula(_Declared, Dataset):
 
     def __post_init__(self) -> None:
         check_options(self)
+        self._unset = [spec.name for spec in options_of(type(self)) if getattr(self, spec.name) is None]  # type: ignore[arg-type]
         self._settle()
         if self.split not in ("train", "val") or (self.split == "val" and not self.val_instances):
             raise UsageError(f"there is no split {self.split!r}: use 'train', or 'val' with val_instances above 0")
@@ -153,10 +155,27 @@ class Formula(_Declared, Dataset):
         implied = self.added_options | ({"masks": False} if self._offers_masks() else {})
         names = [name for name in names if name not in implied or getattr(self, name) != implied[name]]
         recipe = {"family": self.family or type(self).__name__, "revision": self.revision}
+        recipe |= {name: self._recorded(name) for name in names} | ({CODE: self._code} if self._code else {})
         try:
-            return json.loads(json.dumps(recipe | {name: self._recorded(name) for name in names}, allow_nan=False))
+            return json.loads(json.dumps(recipe, allow_nan=False))
         except (TypeError, ValueError) as error:
             raise UsageError(f"the parameters of {type(self).__name__} must be JSON values: {error}") from None
+
+    def as_recorded(self, recipe: dict[str, Any]) -> Dataset:
+        """Two things may part an older recipe from this one: defaults that didn't follow the size, and no code."""
+        if recipe == self.recipe or recipe.get("family") != self.recipe["family"]:
+            return self
+        older: dict[str, Any] = {}
+        try:
+            if self.added_options:
+                usual = vars(type(self)()) | self.added_options  # at the family's own size, defaults are as they were
+                older = {name: usual[name] for name in self._unset if name != "categories"}
+            twin = dataclasses.replace(self, **older)  # type: ignore[type-var]
+        except UsageError:  # those defaults never worked with these options
+            return self
+        if CODE not in recipe:
+            twin._code = ""
+        return twin if twin.recipe == recipe else self
 
     def _recorded(self, name: str) -> Any:
         """A parameter as the recipe holds it."""

@@ -51,6 +51,7 @@ class Mix(Dataset):
         self.threadsafe = all(part.threadsafe for part in self.parts)
         self.in_memory = all(part.in_memory and part.shape[:2] == (height, width) for part in self.parts)
         self.block_bytes = max(part.block_bytes for part in self.parts)
+        self.folders = tuple(folder for part in self.parts for folder in part.folders)
         self.credit = " ".join(dict.fromkeys(part.credit for part in self.parts if part.credit))
         self._first_labels = np.cumsum([0, *(len(part.classes) for part in self.parts)])
         self._arrange(splits[0], dict(enumerate(self.parts)))

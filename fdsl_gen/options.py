@@ -38,7 +38,7 @@ class Option(NamedTuple):
     @property
     def limits(self) -> str:
         if self.low is None:
-            return ", ".join(self.choices)
+            return ", ".join(map(str, self.choices)) if self.high is None else f"any up to {self.high:,}"
         return f"{self.low:,} up" if self.high is None else f"{self.low:,} to {self.high:,}"
 
     def checked(self, value: Any) -> Any:
@@ -54,6 +54,8 @@ class Option(NamedTuple):
             raise UsageError(f"{self.name} must be {wanted}, not {value!r}")
         if self.low is not None and not self.low <= value <= (sys.float_info.max if self.high is None else self.high):
             raise UsageError(f"{self.name} must be from {self.limits}, not {value}")
+        if self.low is None and self.high is not None and not value <= self.high:
+            raise UsageError(f"{self.name} must be at most {self.high:,}, not {value}")
         if self.choices and value not in self.choices:
             raise UsageError(f"{self.name} must be one of {self.limits}, not {value!r}")
         return self.kind(value)
@@ -84,6 +86,9 @@ def _option(declared: Any, field: Any) -> Option:
     """The declaration gives all but the default, which is the last subclass's."""
     origin = typing.get_origin(declared.type)
     kind = dict if origin is dict else _by_name((*typing.get_args(declared.type), declared.type)[0])
+    if kind not in _ACCEPTED:
+        kinds = ", ".join(known.__name__ for known in _ACCEPTED)
+        raise UsageError(f"the option {field.name} must be declared as one of {kinds}, not {declared.type}")
     default = field.default_factory() if field.default is dataclasses.MISSING else field.default
     return Option(field.name, kind, default, *declared.metadata["option"])._replace(listed=origin is tuple)
 
@@ -96,4 +101,4 @@ def check_options(settings: object) -> None:
 
 def _by_name(kind: Any) -> Any:
     """Annotations are text under `from __future__ import annotations`."""
-    return {known.__name__: known for known in _ACCEPTED}[kind.split()[0]] if isinstance(kind, str) else kind
+    return {known.__name__: known for known in _ACCEPTED}.get(kind.split()[0]) if isinstance(kind, str) else kind

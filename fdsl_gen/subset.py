@@ -19,7 +19,7 @@ class Subset(Dataset):
         self.whole, self.rows, self._classes = whole, whole._rows(rows), classes
         self.split, self.transform, self.credit = whole.split, whole.transform, whole.credit
         self.in_memory, self.threadsafe, self.block_bytes = whole.in_memory, whole.threadsafe, whole.block_bytes
-        self.has_masks, self.masked_items = whole.has_masks, whole.masked_items
+        self.has_masks, self.masked_items, self.folders = whole.has_masks, whole.masked_items, whole.folders
         targets = whole._labels(self.rows) if labels is None else np.asarray(labels)
         if targets.shape != self.rows.shape or (targets.size and targets.dtype.kind not in "iu"):
             raise UsageError(f"labels must be {len(self.rows):,} whole numbers, one for each row")
@@ -47,6 +47,9 @@ class Subset(Dataset):
 
     def provenance(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         return self.whole.provenance(self.rows[rows])
+
+    def _source(self, rows: np.ndarray) -> tuple[Dataset, np.ndarray]:
+        return self.whole._source(self.rows[rows]) if type(self)._read is Subset._read else (self, rows)
 
     def _labels(self, rows: np.ndarray) -> np.ndarray:
         return self.targets[rows]

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from fdsl_gen.cores import worker_count
-from fdsl_gen.dataset import Dataset
+from fdsl_gen.dataset import CODE, Dataset
 from fdsl_gen.errors import UsageError
 from fdsl_gen.progress import progress_bar, say
 from fdsl_gen.store import chunks, cluster, tasks
@@ -41,16 +41,24 @@ def write(
     `part=(i, n)` writes only share i of n, counted from 0; the manifest returned says whether the dataset is now
     complete. `scheduler` is the address of a Dask scheduler to do the work.
     """
-    folder, workers, plan = Path(out).expanduser(), worker_count(workers), manifests.plan(data)
+    folder, workers, asked = Path(out).expanduser(), worker_count(workers), data.recipe
+    if not overwrite and (recipes := folders.survey(folder, overwrite)[0]):
+        data = data.as_recorded(recipes[0])
+    plan = manifests.plan(data)
+    if progress and plan.recipe != asked:
+        say(f"{folder} keeps the recipe that it was started with; --overwrite gives today's")
     index, parts = part or (0, 1)
     if not 0 <= index < parts:
         raise UsageError(f"part {index}/{parts} doesn't exist: parts count from 0, so I must be below N")
     if overwrite and parts > 1:
         raise UsageError("parts that overwrite would delete each other's shards: empty the folder first instead")
-    if overwrite and isinstance(data, Stored) and folder.exists() and folder.samefile(data.folder):
+    if overwrite and folder.exists() and any(map(folder.samefile, data.folders)):
         raise UsageError(f"{folder} can't be overwritten with its own contents: choose another folder")
     _check_disk(data, folder, plan, folders.admit(folder, plan, overwrite), overwrite, progress)
-    job = tasks.Job(folder.absolute(), data.splits(), plan.recipe, max(_SPOT_CHECKS // len(plan.shards), 2))
+    # Where only the pixels can tell which code drew a shard, all of them are compared.
+    unknown_code = CODE in asked and CODE not in plan.recipe
+    samples = manifests.MOST_SHARD_IMAGES if unknown_code else max(_SPOT_CHECKS // len(plan.shards), 2)
+    job = tasks.Job(folder.absolute(), data.splits(), plan.recipe, samples)
 
     with ExitStack() as stack:
         runner: Callable[..., list[Shard | None]]

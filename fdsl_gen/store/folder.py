@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fdsl_gen.dataset import CODE
 from fdsl_gen.errors import Error
 from fdsl_gen.store import manifest as manifests
 from fdsl_gen.store import shard
@@ -106,5 +107,9 @@ def publish(folder: Path, manifest: Manifest) -> None:
 
 def _difference(old: dict[str, Any], new: dict[str, Any]) -> str:
     name, *others = (name for name in new | old if old.get(name, ...) != new.get(name, ...))
+    if name == CODE:
+        return "the formula's code has changed" if name in old and name in new else "only one came from a named file"
+    if (name, new.get("family")) == ("parts", "mix") and len(old[name]) == len(new[name]):
+        return next(_difference(*pair) for pair in zip(old[name], new[name], strict=True) if pair[0] != pair[1])
     first = f"{name} is {str(old.get(name))[:40]} there and {str(new.get(name))[:40]} here"
     return first + f"; also changed: {', '.join(others)}" * (bool(others) and name != "family")

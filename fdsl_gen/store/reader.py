@@ -124,6 +124,7 @@ class Stored(Dataset):
     ) -> None:
         self.folder, self.manifest, self.split, self.transform = folder, manifest, split, transform
         self.credit, self.has_masks, self.masked_items = manifest.credit, manifest.masks, masks
+        self.folders = (folder,)
         entries, shapes = manifest.splits[split], self.layers(manifest.masks)
         self._shards = [ShardReader(folder, entry, shapes) for entry in entries]
         self._ends = np.array([entry.start + entry.count for entry in entries], np.int64)

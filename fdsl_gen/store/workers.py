@@ -2,8 +2,6 @@
 
 import dataclasses
 import multiprocessing
-import os
-import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, ThreadPoolExecutor, as_completed
@@ -11,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from fdsl_gen.errors import Error
+from fdsl_gen.forked import forked_pool, with_job
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,8 +23,6 @@ class Work:
 J = TypeVar("J", bound=Work)
 T = TypeVar("T")
 R = TypeVar("R")
-
-_inherited: Any = None  # in a forked worker, its job
 
 
 def run_locally(
@@ -48,10 +45,10 @@ def run_locally(
         threads, pool = True, ThreadPoolExecutor(2 * workers)
         job = dataclasses.replace(job, advance=step, core=threading.Semaphore(workers))
     else:
-        pool = _forked_pool(dataclasses.replace(job, advance=step), min(workers, len(items)))
+        pool = forked_pool(dataclasses.replace(job, advance=step), min(workers, len(items)))
     try:
         futures = {
-            pool.submit(task, job, item) if threads else pool.submit(_run_inherited, task, item): item for item in items
+            pool.submit(task, job, item) if threads else pool.submit(with_job, task, item): item for item in items
         }
         for future in as_completed(futures):
             future.result()
@@ -63,26 +60,3 @@ def run_locally(
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-
-
-def _forked_pool(job: object, workers: int) -> Executor:
-    """Fork, because a user's formula may live in a notebook or an unguarded script, where spawn can't find it."""
-    from concurrent.futures import ProcessPoolExecutor
-
-    return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (job,))
-
-
-def _start_worker(job: object) -> None:
-    global _inherited
-    _inherited = job
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-
-
-def _die_with_parent() -> None:
-    multiprocessing.parent_process().join()  # type: ignore[union-attr]
-    os._exit(1)
-
-
-def _run_inherited(task: Callable[[Any, T], R], item: T) -> R:
-    return task(_inherited, item)
