@@ -59,7 +59,7 @@ def _settings(recipe: dict[str, Any]) -> str:
 
 @commands.command(params=console.click_options([WORKERS]))
 @click.argument("folder", type=PATH)
-@click.option("--pixels", is_flag=True, help="Also inflate every image and compare it with the digest.")
+@click.option("--pixels", is_flag=True, help="Also inflate every image and mask, and check the digests.")
 def verify(folder: Path, pixels: bool, workers: int | None) -> None:
     """Name each missing or damaged shard."""
     if problems := fdsl_gen.verify(folder, pixels=pixels, workers=workers, progress=True):
@@ -94,6 +94,7 @@ def preview(folder: Path, split: str, rows: int | None, columns: int | None, out
 @click.option("--encoding", type=click.Choice(ENCODINGS), default="png", show_default=True, help="Image files' type.")
 @click.option("--quality", default=95, show_default=True, help="JPEG quality.")
 @click.option("--seed", default=0, show_default=True, help="Seed of the order in WebDataset shards.")
+@click.option("--tars", "--shards", type=int, help="WebDataset files for each split: a multiple of ranks x workers.")
 def export(folder: Path, out: Path, **settings: Any) -> None:
     """Copy a dataset into an image folder or WebDataset shards."""
     click.echo(f"{out}: {fdsl_gen.export(folder, out, progress=True, **settings):,} images")

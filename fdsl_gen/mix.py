@@ -98,7 +98,13 @@ class Mix(Dataset):
             (places, data.provenance(own) | {"part": np.full(len(own), number, np.int32)})
             for number, data, places, own in self._by_part(rows)
         ]
-        return joined_columns(pieces, len(rows))
+        return joined_columns([*self._columns, *pieces], len(rows))
+
+    @cached_property
+    def _columns(self) -> list[tuple[np.ndarray, dict[str, np.ndarray]]]:
+        """Every part's provenance of no rows, so that any rows of the mixture have the same columns."""
+        firsts = [part.provenance(np.zeros(1, np.int64)) for part in self.parts]
+        return [(np.zeros(0, np.int64), {name: values[:0] for name, values in first.items()}) for first in firsts]
 
     def _by_part(self, rows: np.ndarray) -> Iterator[tuple[int, Dataset, np.ndarray, np.ndarray]]:
         """For each part among these rows: its number, its data, its places in `rows`, and its own rows."""

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import errno
 import itertools
 import os
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 from fdsl_gen.progress import say
 
 TEMPORARY = re.compile(r".+\.[0-9a-f]{16}\.tmp")
+_NOT_OFFERED = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)  # how some network file systems refuse to sync
 
 
 @contextmanager
@@ -35,6 +37,9 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
         if hasattr(os, "posix_fadvise"):  # a build would push everything else out of the page cache
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    except OSError as error:
+        if error.errno not in _NOT_OFFERED:
+            raise
     finally:
         os.close(descriptor)
 

@@ -1,10 +1,12 @@
 """Exports, read back by the real libraries."""
 
+import csv
 import io
 import json
 
 import numpy as np
 import pytest
+import timm.data
 import webdataset
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,9 +14,9 @@ from PIL import Image
 from torchvision.datasets import ImageFolder
 
 import sketch_builder
-from fdsl_gen import Error, PerlinNoiseDB, export, load
+from fdsl_gen import Error, Mix, PerlinNoiseDB, Subset, UsageError, export, load, write
 from fdsl_gen.store import png
-from fdsl_gen.store.export import class_folders
+from fdsl_gen.store.labelling import class_folders
 from tests.support import everything, flip_byte, quickdraw_folder
 
 
@@ -58,6 +60,52 @@ def test_class_folders_are_distinct_plain_and_in_label_order(names):
     folders = class_folders(names)
     assert folders == sorted(set(folders)) and len(folders) == len(names)
     assert not any("/" in name or "\0" in name or name.startswith(".") or len(name.encode()) > 255 for name in folders)
+
+
+@pytest.mark.parametrize("names", [["10", "9", "a"], ["B", "a", "c"], ["01", "1", "2"], ["ant", "bee", "train"]])
+def test_timm_numbers_classes_as_we_do(names):
+    export(data := Subset(PerlinNoiseDB(categories=3, instances=2, size=32), range(6), classes=names), "out")
+    assert [label for _, label in timm.data.create_dataset("", "out", "train")] == data.targets.tolist()
+
+
+def test_no_class_folder_has_a_word_that_hugging_face_takes_for_a_split():
+    names = ["constraint", "steam train", "test_2", "train"]
+    assert class_folders(names) == ["constraint", "steam train(class)", "test(class)_2", "train(class)"]
+
+
+def test_an_export_with_an_empty_class_says_what_gives_our_labels(capsys):
+    from huggingface_hub import DatasetCard
+
+    export(Subset(PerlinNoiseDB(categories=3, instances=1, size=32), [0, 2]), "out")
+    assert "classes.txt" in capsys.readouterr().err
+    assert [label for _, label in timm.data.create_dataset("", "out", "train", class_map="out/classes.txt")] == [0, 2]
+    label = DatasetCard.load("out/README.md").data["configs"][0]["features"][1]
+    assert label["dtype"]["class_label"]["names"] == ["00000", "00001", "00002"]
+
+
+@pytest.mark.parametrize("format", ["imagefolder", "webdataset"])
+def test_a_table_leads_from_each_file_to_its_drawing(tmp_path, format, small_shards):
+    source = quickdraw_folder(tmp_path / "source", ["cat", "dog"], 12)
+    sketches = sketch_builder.select("cat,dog", source, train_per_class=6, test_per_class=2)
+    write(Mix([PerlinNoiseDB(categories=3, instances=5, size=32), sketches]), "data")
+    export("data", "out", format)
+    lines = list(csv.DictReader((tmp_path / "out" / "provenance.csv").read_text().splitlines()))
+    keys = [key for split in sketches.splits().values() for key in split.provenance(np.arange(len(split)))["key_id"]]
+    assert [int(line["key_id"]) for line in lines] == [0] * 15 + keys
+    assert all(line["quickdraw_class"] == ["cat", "dog"][int(line["label"]) - 3] for line in lines[15:])
+    for line in lines:
+        path = tmp_path / "out" / line["file"]
+        assert f"{int(line['row']):09}.png".encode() in path.name.encode() + path.read_bytes()
+
+
+def test_tars_can_be_counted_so_that_every_rank_gets_samples(tmp_path):
+    export(data := PerlinNoiseDB(categories=6, instances=10, val_instances=1, size=32), "out", "webdataset", tars=8)
+    lengths = [len(list(webdataset.WebDataset(str(tar), shardshuffle=False))) for tar in tmp_path.glob("out/train-*")]
+    assert sorted(lengths) == [7] * 4 + [8] * 4
+    assert sorted(label for _, label in timm.data.create_dataset("wds/", "out", "val", batch_size=1)) == [*range(6)]
+    for wrong in ({"format": "webdataset", "tars": 61}, {"format": "webdataset", "tars": 0}, {"tars": 2}):
+        with pytest.raises(UsageError, match="tars"):
+            export(data, "other", **wrong)
 
 
 def test_webdataset_gives_every_sample_once_shuffled(tmp_path):

@@ -87,7 +87,7 @@ def test_edited_masks_are_not_resumed(small_shards, monkeypatch):
 def test_exports_keep_masks_exact_even_beside_jpegs(masked, tmp_path):
     expected = owners(everything(masked))
     export("data", "files", encoding="jpeg")
-    found = {int(path.stem): Image.open(path) for path in tmp_path.glob("files/*masks/train/*/*.png")}
+    found = {int(path.stem): Image.open(path) for path in tmp_path.glob("files/__masks__/train/*/*.png")}
     assert np.array_equal([found[row] for row in range(24)], expected)
     export("data", "tars", "webdataset", encoding="jpeg")
     with tarfile.open("tars/train-00000.tar") as tar:

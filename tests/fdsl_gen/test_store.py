@@ -1,7 +1,9 @@
 """Building, resuming, repairing and reading."""
 
 import dataclasses
+import errno
 import json
+import os
 import resource
 import shutil
 import signal
@@ -224,6 +226,19 @@ for (a, x), (b, y) in zip(fdsl_gen.Batches(fdsl_gen.load("many"), 500), fdsl_gen
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     assert len(before) == 2002 and stamps(tmp_path / "many") == before
+
+
+@pytest.mark.parametrize("number", [errno.EINVAL, errno.ENOTSUP, errno.EIO])
+def test_a_file_system_may_refuse_to_sync_but_not_fail_to(monkeypatch, number):
+    def refuse(descriptor):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(os, "fsync", refuse)
+    if number == errno.EIO:
+        with pytest.raises(OSError, match="Input/output"):
+            write(TileDB(categories=1, instances=2, size=32), "out")
+    else:
+        assert write(TileDB(categories=1, instances=2, size=32), "out").complete and verify("out") == []
 
 
 class Stripes(fdsl_gen.Formula):
