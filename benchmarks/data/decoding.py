@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 import msgspec
 import numpy as np
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageFile, ImageOps
 
 import sketch_builder
+from benchmarks.data.resizing import square
 
 Box = tuple[int, int, int, int]
 
@@ -40,11 +41,11 @@ class Scale(msgspec.Struct, frozen=True):
         white = 1.0 if floats and high <= 1 else 2.0 ** (bits + bits % 2) - 1  # cameras give 8, 10, 12, 14 or 16 bits
         black = 0.0
         if low < 0 or 0 < high - low < white / 8:
-            black, white = low, max(high, low + 1e-30)
+            black, white = low, (high if high > low else 0.0)
         # If a tenth of the pictures would be all but black, no straight scale suits the folder.
         peaks = highs[highs > lows]
         dim = float(np.quantile(peaks, 0.1, method="lower")) if len(peaks) else white
-        return cls(dim / 16, white, True) if low >= 0 and dim < white / 64 else cls(black, white)
+        return cls(dim / 16, white, True) if low >= 0 and dim < white / 12 else cls(black, white)
 
     def shown(self, values: np.ndarray) -> np.ndarray:
         values = np.nan_to_num(values.astype(np.float64), nan=self.black).clip(self.black, self.white)
@@ -84,7 +85,7 @@ def endings() -> frozenset[str]:
 
 
 @contextlib.contextmanager
-def opened(content: bytes) -> Iterator[Image.Image]:
+def opened(content: bytes) -> Iterator[ImageFile.ImageFile]:
     """The image in a file's bytes. Whatever goes wrong in decoding it is raised as `Unreadable`."""
     try:
         yield Image.open(io.BytesIO(content), formats=_formats())
@@ -110,16 +111,19 @@ def extremes(image: Image.Image) -> tuple[float, float]:
 def decode(content: bytes, size: int, reading: Reading, box: Box | None = None) -> np.ndarray:
     """A file, or a box in it, as uint8 of `reading.shape(size)`."""
     side = reading.shape(size)[0]
-    with opened(content) as image:
+    with opened(content) as file:
         if not (box or reading.sketches):
-            image.draft(None, (side, side))  # a JPEG decodes straight to a half, a quarter or an eighth
-        image.load()
-        profile = image.info.get("icc_profile")
-        image = _opaque(_eight_bits(image.crop(box) if box else _upright(image), reading))
-        if not reading.sketches:
-            image = _square(image, side, reading.keep_aspect)
-        image = _in_srgb(image, profile)
-    return sketch_builder.restyle(image, size) if reading.sketches else np.asarray(image)
+            file.draft(None, (side, side))  # a JPEG decodes straight to a half, a quarter or an eighth
+        file.decodermaxblock = len(content)  # in one piece, so that the GIL is taken back only once
+        file.load()
+        profile = file.info.get("icc_profile")
+        image = _opaque(_eight_bits(file.crop(box) if box else _upright(file), reading))
+        if not reading.sketches and (factor := min(image.size) // (4 * side)) > 1:
+            image = image.reduce(factor)  # what follows then costs little, however large the file
+        pixels = np.asarray(_in_srgb(image, profile))
+    if reading.sketches:
+        return sketch_builder.restyle(pixels, size)
+    return pixels if pixels.shape[:2] == (side, side) else square(pixels, side, reading.keep_aspect)
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -155,12 +159,6 @@ def _opaque(image: Image.Image) -> Image.Image:
     ground = Image.new("RGB", image.size, "black" if ink.size and np.mean(ink >= _PALE) > 0.98 else "white")
     ground.paste(image, mask=image)
     return ground
-
-
-def _square(image: Image.Image, side: int, keep_aspect: bool) -> Image.Image:
-    if keep_aspect:
-        return ImageOps.fit(image, (side, side), Image.Resampling.BILINEAR)
-    return image.resize((side, side), Image.Resampling.BILINEAR)
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

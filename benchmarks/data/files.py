@@ -19,11 +19,12 @@ from benchmarks.data.layout import ONE_CLASS, Layout, Split, describe, understan
 from benchmarks.data.survey import content_of, in_blocks, settled, survey
 from benchmarks.data.tree import image_paths, is_dataset
 from fdsl_gen import Dataset, Error
+from fdsl_gen.batches import shuffled
 from fdsl_gen.store.manifest import fingerprint
 
 __all__ = ["Reading", "checked", "image_folder", "image_paths", "is_dataset", "loose_images"]
 
-REVISION = 1  # raise it when a file gives other pixels than before
+REVISION = 2  # raise it when a file gives other pixels than before
 MOST_NAMED = 50  # unreadable files in a message; more are listed in a file
 AS_GIVEN = Reading()
 
@@ -125,8 +126,8 @@ def _bad_files(failures: dict[str, str]) -> BadFiles:
 def _refuse_constant(data: Dataset, folder: str) -> None:
     """This stops at the first images that show a picture and differ, which is nearly always at once."""
     first, pictured, differing = data.read([0])[0], False, len(data) == 1
-    for start in range(0, len(data), 8):
-        images = data.read(np.arange(start, min(start + 8, len(data))))
+    for rows in np.array_split(shuffled(len(data), 0), 1 + len(data) // 16):
+        images = data.read(rows)
         pictured |= bool((images != images[:, :1, :1]).any())
         differing |= bool((images != first).any())
         if pictured and differing:

@@ -49,14 +49,17 @@ def understand(root: Path, choose: Callable[[list[str]], list[str]] | None = Non
     """The splits and classes under `root`. `choose` picks the classes to use from those that it has."""
     whole = walk(root)
     top = _unwrapped(whole, lambda name: False)
-    if is_dataset(Path(top.path)):
-        raise Error(f"{top.path} is a dataset of shards: name that folder itself")
+    for folder in (top, *top.folders.values()):
+        if folder.others[".h5"] and is_dataset(Path(folder.path)):
+            raise Error(f"{folder.path} is a dataset of shards: name that folder itself, or move it elsewhere")
     if not whole.count:
         others = f", only other files ({_counted(whole.every_other())})" if whole.every_other() else ""
         raise NoImages(f"{root} holds no images{others}: unpack or convert them, or name another folder")
     train, held_out = _splits(top)
     members = _classes(train)
-    test = next(filter(None, (_labelled(folders, members) for folders in held_out)), None)
+    labelled = [split for folders in held_out if (split := _labelled(folders, members))]
+    # A lone folder of an unknown name gives way to a split that has the classes.
+    test = min(labelled, key=lambda split: len(split.filled) == 1 and not split.filled.keys() & members, default=None)
     tested = _matched(_classes(test), members) if test else {}
 
     classes = choose(list(members)) if choose else sorted({*members, *(name for name in tested if tested[name].count)})
@@ -101,7 +104,7 @@ def _unwrapped(folder: Folder, is_class: Callable[[str], bool]) -> Folder:
     """Inside any folders that only wrap another, as an archive leaves them."""
     while len(folder.filled) == 1 and _few_loose(folder):
         ((name, inner),) = folder.filled.items()
-        if is_class(name) or not (_few_loose(inner) or is_dataset(Path(inner.path))):
+        if is_class(name) or not _few_loose(inner):
             break
         if _roles([name]).get(name) in ("test", "val") and "train" in _roles(folder.folders).values():
             break
@@ -128,29 +131,32 @@ def _splits(top: Folder) -> tuple[Folder, list[list[Folder]]]:
     if not named["train"]:
         return top, []
     train = _unwrapped(named["train"][0], lambda name: False)
-    _refuse_inner_splits(train)
+    _refuse_false_classes(train)
     return train, [named["test"], named["val"]]
 
 
-def _refuse_inner_splits(folder: Folder) -> None:
+def _refuse_false_classes(folder: Folder) -> None:
+    """Subfolders that hold splits, or are named like images/ beside masks/, are not classes."""
     for inner in (folder, *folder.filled.values()):
         roles = _roles(inner.filled)
         if "train" in roles.values() and {"test", "val"} & set(roles.values()):
             raise Error(f"{inner.path} has splits of its own ({_listed(roles)}), where images should be: {_WAY_OUT}")
+    for name in folder.filled:
+        if name.lower() in _CONTAINERS and len(folder.filled) > 1:
+            others = _listed(other for other in folder.filled if other != name)
+            raise Error(f"in {folder.path}, {name} beside {others} may be a class or hold them all: {_WAY_OUT}")
 
 
 def _refuse_other_meanings(top: Folder) -> None:
     """Subfolders with no train/ above them are classes, unless they look like splits, domains or kinds of file."""
-    _refuse_inner_splits(top)
-    if len(top.filled) < 2:
-        return
-    if containers := [name for name in top.filled if name.lower() in _CONTAINERS]:
-        others = _listed(name for name in top.filled if name != containers[0])
-        raise Error(f"in {top.path}, {containers[0]} beside {others} may be a class or hold them all: {_WAY_OUT}")
-    groups = [top, *(folder for folder in top.filled.values() if _few_loose(folder))]
-    uses = Counter(name.casefold() for group in groups for name in group.filled)
-    if len(repeated := [name for name in uses if uses[name] > 1]) > 1:
-        raise Error(f"in {top.path}, the classes may be {_listed(top.filled)}, or else {_listed(repeated)}: {_WAY_OUT}")
+    _refuse_false_classes(top)
+    groups = [folder for folder in top.filled.values() if len(folder.filled) > 1 and _few_loose(folder)]
+    uses = Counter(name.casefold() for group in (top, *groups) for name in group.filled)
+    inner = [name for name in uses if uses[name] > 1]
+    if len(groups) == 1 and len(top.filled) > 1 and groups[0].count > top.count / 2:  # a dataset beside a few samples
+        inner = list(groups[0].filled)
+    if len(inner) > 1:
+        raise Error(f"in {top.path}, the classes may be {_listed(top.filled)}, or else {_listed(inner)}: {_WAY_OUT}")
 
 
 def _classes(split: Folder) -> dict[str, Folder]:

@@ -1,6 +1,7 @@
 """The image files under a folder, and a count of all else that is there."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
@@ -65,7 +66,7 @@ def is_dataset(folder: Path) -> bool:
     """Whether a folder holds our shards, whole or damaged. A manifest.json of the user's own doesn't count."""
     if (folder / "train").is_dir():
         return False
-    if any(folder.glob("*-[0-9][0-9][0-9][0-9][0-9].h5")):
-        return True
     path = folder / manifest.NAME
+    if any(re.match(manifest.SHARD_NAME, shard.name) for shard in folder.glob("*.h5")):
+        return path.exists() or not any(folder.glob("*/"))
     return path.is_file() and all(key in path.read_bytes() for key in (b'"format_version"', b'"recipe"', b'"splits"'))

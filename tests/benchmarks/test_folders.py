@@ -11,12 +11,15 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageCms, ImageOps
 
 import fdsl_gen
 import sketch_builder
 from benchmarks.data import cache, files, survey
 from benchmarks.data.files import Reading, image_folder, image_paths, is_dataset, loose_images
+from benchmarks.data.resizing import square
 from sketch_builder.download import cache_folder
 from tests.support import ROOT
 
@@ -137,6 +140,20 @@ def test_every_mode_and_ending_is_read(form):
     assert np.abs(pixels(image_folder(Path("d"), 32)[0])[0] - picture).mean() < 3
 
 
+@given(st.integers(1, 90), st.integers(1, 90), st.integers(1, 40))
+def test_resizing_is_pillows_bilinear(height, width, side):
+    image, bilinear = Image.fromarray(noise(side, (height, width, 3))), Image.Resampling.BILINEAR
+    assert np.abs(square(np.asarray(image), side, False).astype(int) - image.resize((side, side), bilinear)).max() <= 1
+    central = ImageOps.fit(image, (side, side), bilinear)
+    assert np.abs(square(np.asarray(image), side, True).astype(int) - central).max() <= 1
+
+
+@pytest.mark.parametrize("ending", ["jpg", "png"])
+def test_a_large_file_looks_as_it_does_when_decoded_whole(ending):
+    path = saved(f"a.{ending}", Image.fromarray(noise(0)).resize((800, 600), Image.Resampling.BICUBIC))
+    assert np.abs(shown(path) - Image.open(path).resize((32, 32), Image.Resampling.BILINEAR)).mean() < 3
+
+
 def test_keep_aspect_takes_the_central_square():
     wide = np.pad(middle := noise(0, (32, 32, 3)), ((0, 0), (16, 16), (0, 0)))
     assert (shown(saved("a.png", wide), keep_aspect=True) == middle).all() and not shown("a.png")[:, :7].any()
@@ -188,6 +205,7 @@ def test_a_file_alone_gives_the_pixels_that_it_gave_in_testing(target):
         ("w/train/a w/train/b w/test/a w/val/b", "a b", "w/train", "w/test"),
         ("train/a train/b test/unknown val/a", "a b", "train", "val"),
         ("train/a train/b test/test1 val/a", "a b", "train", "val"),
+        ("train/a train/b test/0 val/a", "a b", "train", "val"),
         ("train/a train/b test val/a", "a b", "train", "val"),
         ("train/bus train/train test/train", "bus train", "train", "test"),
         ("train/a/p train/a/q train/b/p train/b/q test/a/p test/a/q", "a b", "train", "test"),
@@ -213,6 +231,8 @@ def test_layouts_that_are_understood(text, classes, train, test):
         ("a b copy/a copy/b", "or else a, b"),
         ("a/train a/test b/train b/test", "splits of its own"),
         ("set/train/a set/test/a figures", "splits of its own"),
+        ("pets/a pets/b samples", "or else a, b"),
+        ("train/images train/masks", "may be a class or hold them all"),
         ("images masks", "may be a class or hold them all"),
         ("train/a train/b other/a", "may be splits or classes"),
         ("a b test", "no train/"),
@@ -222,6 +242,7 @@ def test_layouts_that_are_understood(text, classes, train, test):
         ("train/a train/b test1/a test2/a", "could each be the test split"),
         ("train/a train/b train*9", "9 images in no class"),
         ("train/a train/b/1.heic", "only .heic images"),
+        ("train/a train/b test/c", "test/c holds test images of a class that has no training image"),
         ("train/a train/b test/a test/c", "test/c holds test images of a class that has no training image"),
         ("train/a train/b train/c*0 test/c", "test/c holds test images of a class that has no training image"),
     ],
