@@ -1,10 +1,11 @@
 """Chunks for HDF5's standard gzip filter, coded outside HDF5's global lock.
 
-ISA-L compresses these images fastest, and libdeflate inflates them fastest.
+Of the libraries, ISA-L compresses these images fastest, and libdeflate inflates them fastest.
 """
 
+import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import deflate as libdeflate
 import numpy as np
@@ -13,6 +14,8 @@ from isal import isal_zlib
 CHUNK_BYTES = 16_384  # smaller images share a chunk
 _LEVEL = 2
 _WORTHWHILE = 0.6  # above this ratio, stored blocks serve better: they are written and read at the speed of a copy
+_AS_SMALL = 1.05  # our own coder is so much faster that it may be this much larger
+_TRUSTED_BLOCKS = 15  # that it then codes with no trial, which costs as much as four of its chunks
 _STORED_BLOCK = 0xFFFF
 
 
@@ -24,14 +27,34 @@ def deflate(data: np.ndarray) -> bytes:
     return isal_zlib.compress(data.data, _LEVEL)
 
 
-def encode(images: np.ndarray, per_chunk: int) -> Iterator[bytes]:
-    """Zlib streams of `per_chunk` images each, the last one padded. The first shows whether compression pays."""
-    if short := -len(images) % per_chunk:
-        images = np.concatenate([images, np.zeros((short, *images.shape[1:]), np.uint8)])
-    pieces = images.reshape(len(images) // per_chunk, -1)
-    first = deflate(pieces[0])
-    yield first
-    yield from map(deflate if len(first) < _WORTHWHILE * pieces.shape[1] else _store, pieces[1:])
+class Encoder:
+    """Codes one array of a shard, block by block. `many` says that enough images follow to repay compiling `runs`."""
+
+    def __init__(self, per_chunk: int, many: bool = False) -> None:
+        self._per_chunk, self._many = per_chunk, many
+        self._coder: Callable[[np.ndarray], bytes] = deflate
+        self._blocks_to_trial = 0
+
+    def encode(self, images: np.ndarray) -> list[bytes]:
+        """Zlib streams of `per_chunk` images each, the last one padded."""
+        if short := -len(images) % self._per_chunk:
+            images = np.concatenate([images, np.zeros((short, *images.shape[1:]), np.uint8)])
+        pieces = images.reshape(len(images) // self._per_chunk, -1)
+        if self._blocks_to_trial:
+            self._blocks_to_trial -= 1
+            return list(map(self._coder, pieces))
+        return [self._trial(pieces[0], images.shape[1:]), *map(self._coder, pieces[1:])]
+
+    def _trial(self, piece: np.ndarray, shape: tuple[int, ...]) -> bytes:
+        """Code one chunk, and choose by it the coder for those that follow."""
+        chunk = deflate(piece)
+        self._coder = deflate if len(chunk) < _WORTHWHILE * len(piece) else _store
+        if self._coder is deflate and self._many and shape[2:] == (3,):
+            from fdsl_gen.store import runs
+
+            if shape[1] in runs.WIDTHS and len(runs.compress(piece, shape[1])) < _AS_SMALL * len(chunk):
+                self._coder, self._blocks_to_trial = functools.partial(runs.compress, width=shape[1]), _TRUSTED_BLOCKS
+        return chunk
 
 
 def likely_size(image: np.ndarray) -> int:

@@ -20,7 +20,8 @@ from fdsl_gen.store.manifest import FORMAT_VERSION, Shard
 SEAL_BYTES = 16  # a shard ends in the XXH3-128 of all before, so it can be checked without a manifest
 LAYERS = (("images", "chunks"), ("masks", "mask_chunks"))  # each array of pixels, and the table of its chunks
 STANDARD = ("labels", *LAYERS[0], *LAYERS[1])  # every other array is provenance
-_READ_BYTES = 1 << 19
+_MANY_BYTES = 1 << 30
+_READ_BYTES, _WRITE_BYTES = 1 << 19, 1 << 20
 
 
 class BadShard(Error):
@@ -56,18 +57,19 @@ def write(path: Path, data: Dataset, entry: Shard, advance: Callable[[int], None
     rows = np.arange(entry.start, entry.start + entry.count)
     per_chunk = min(chunks.images_per_chunk(math.prod(data.shape)), len(rows))
     labels = data.labels(rows).astype("<i4")
-    hashes = Digests(data.has_masks)
+    hashes, many = Digests(data.has_masks), len(data) * math.prod(data.shape) >= _MANY_BYTES
     with _Sink(path, "x+") as sink, h5py.File(sink, "w", libver=("v110", "v110")) as file:
         layout = {"compression": "gzip", "compression_opts": 1, "track_times": False}
         stores = {
             table: file.create_dataset(name, (len(rows), *shape), "u1", chunks=(per_chunk, *shape), **layout).id
             for (name, table), shape in zip(LAYERS, data.layers(data.has_masks), strict=False)
         }
+        encoders = [chunks.Encoder(per_chunk, many) for _ in stores]
         for block, *layers in data.blocks(rows, per_chunk, data.has_masks):
             hashes.update(layers)
-            for store, pixels in zip(stores.values(), layers, strict=True):
+            for store, encoder, pixels in zip(stores.values(), encoders, layers, strict=True):
                 first, corner = block[0] - entry.start, (0,) * (pixels.ndim - 1)
-                for i, chunk in enumerate(list(chunks.encode(pixels, per_chunk))):
+                for i, chunk in enumerate(encoder.encode(pixels)):
                     store.write_direct_chunk((first + i * per_chunk, *corner), chunk)
             sink.drain()
             advance(len(block))
@@ -151,10 +153,15 @@ class _Sink:
     """The file that HDF5 writes to. HDF5 can't close a file after a failed write, so failures are kept from it."""
 
     def __init__(self, path: Path, mode: str) -> None:
-        self._raw = path.open(mode + "b")
+        self._raw = path.open(mode + "b", buffering=_WRITE_BYTES)
         self._failure: OSError | None = None
         self.read, self.tell = self._raw.read, self._raw.tell
-        self.seek, self.write, self.truncate, self.flush = map(self._guarded, ("seek", "write", "truncate", "flush"))
+        self._seek, self.write, self.truncate, self.flush = map(self._guarded, ("seek", "write", "truncate", "flush"))
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> None:
+        """HDF5 seeks before every write, and a seek empties the buffer even if it goes nowhere."""
+        if (offset, whence) != (self.tell(), os.SEEK_SET):
+            self._seek(offset, whence)
 
     def _guarded(self, name: str) -> Callable[..., None]:
         method = getattr(self._raw, name)

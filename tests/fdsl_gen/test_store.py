@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 import fdsl_gen
 from fdsl_gen import Error, TileDB, load, verify, write
-from fdsl_gen.store import chunks, manifest
+from fdsl_gen.store import chunks, manifest, runs, shard
 from tests.support import ROOT, digests, everything, flip_byte, run, start, wait_for, with_h5py
 
 BUILD = ("tiledb", "--categories", 8, "--instances", 150, "--out", "out")  # 14 shards
@@ -40,7 +40,30 @@ def stamps(folder):
 )
 def test_chunks_are_plain_zlib(count, size, values, per_chunk):
     images = np.random.default_rng(size).integers(0, values, (count, size), np.uint8)
-    assert b"".join(map(zlib.decompress, chunks.encode(images, per_chunk)))[: images.size] == images.tobytes()
+    assert b"".join(map(zlib.decompress, chunks.Encoder(per_chunk).encode(images)))[: images.size] == images.tobytes()
+
+
+@given(
+    st.integers(1, 70), st.sampled_from([2, 3, 16, 33, 171, 2048]), st.sampled_from([0, 0.02, 0.5, 1]), st.booleans()
+)
+def test_zlib_reads_our_own_deflate(height, width, changes, stripes):
+    random = np.random.default_rng(height)
+    colours = random.integers(0, 256, (height * width + 1, 3), np.uint8)
+    image = colours[np.cumsum(random.random(height * width) < changes)].reshape(height, width, 3)
+    if stripes:
+        image[1::2] = image[:-1:2]
+    image.ravel()[random.integers(image.size, size=3)] ^= 1
+    assert zlib.decompress(runs.compress(image.ravel(), width)) == image.tobytes()
+
+
+@pytest.mark.parametrize("size", [32, 256])
+def test_a_large_build_is_no_larger_for_our_own_deflate_and_h5py_reads_it(monkeypatch, size):
+    data = TileDB(categories=5, instances=4, size=size)
+    usual = write(data, "usual").shards[0]
+    monkeypatch.setattr(shard, "_MANY_BYTES", 0)
+    ours = write(data, "ours").shards[0]
+    assert np.array_equal(with_h5py("ours"), everything(data)) and verify("ours", pixels=True) == []
+    assert ours.digest == usual.digest and ours.bytes <= usual.bytes * (1.05 if size == 32 else 0.99)
 
 
 def test_the_manifest_holds_each_files_checksum_and_digest(built):
