@@ -5,13 +5,14 @@ import difflib
 import functools
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fdsl_gen import UsageError
 
 ClassMap = dict[str, list[str]]
+Classes = str | Path | Sequence[str] | Mapping[str, Any]  # 'table1', 'all', names, a TOML file or a mapping
 
 TABLE_1: ClassMap = {  # in the order of CIFAR-10's labels
     "airplane": ["airplane"],
@@ -50,38 +51,44 @@ def catalogue() -> dict[str, Official]:
 def official(name: str) -> Official:
     if found := catalogue().get(plain(name)):
         return found
-    nearest = [catalogue()[key].name for key in difflib.get_close_matches(plain(name), catalogue(), 3, 0.3)]
-    raise UsageError(
-        f"QuickDraw has no class {name!r}" + (f": the nearest are {', '.join(nearest)}" if nearest else "")
-    )
+    raise unknown("QuickDraw", name, (entry.name for entry in catalogue().values()))
 
 
-def class_map(classes: str | Path | Sequence[str] | Mapping[str, Any]) -> ClassMap:
-    """The QuickDraw classes behind each label, from 'table1', 'all', names, a TOML file or a mapping."""
+def unknown(owner: str, name: str, names: Iterable[str]) -> UsageError:
+    by_plain = {plain(known): known for known in names}
+    nearest = [by_plain[key] for key in difflib.get_close_matches(plain(name), by_plain, 3, 0.3)]
+    hint = f": the nearest are {', '.join(nearest)}" if nearest else ""
+    return UsageError(f"{owner} has no class {name!r}{hint}")
+
+
+def class_map(
+    classes: Classes, resolve: Callable[[str], str] = lambda name: official(name).name, every: Sequence[str] = ()
+) -> ClassMap:
+    """The source's classes behind each label. For a source other than QuickDraw, give its spelling and its classes."""
     if isinstance(classes, str | Path):
-        classes = _from_text(str(classes))
+        classes = _from_text(str(classes), every or [entry.name for entry in catalogue().values()])
     if not isinstance(classes, Mapping):
-        classes = {name: [name] for name in _once([official(name).name for name in classes])}
+        classes = {name: [name] for name in _once([resolve(name) for name in classes])}
     result = {}
     for label, given in classes.items():
         names = [given] if isinstance(given, str) else given
         if not label.strip() or not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
-            raise UsageError(f'class {label!r} needs a list of QuickDraw classes, as in pet = ["cat", "dog"]')
-        result[label] = [official(name).name for name in names]
+            raise UsageError(f'class {label!r} needs a list of classes, as in pet = ["cat", "dog"]')
+        result[label] = [resolve(name) for name in names]
     if not _once([name for names in result.values() for name in names]):
-        raise UsageError("--classes names no QuickDraw class")
+        raise UsageError("--classes names no QuickDraw class, nor any of the source's")
     return result
 
 
 def _once(names: list[str]) -> list[str]:
     if twice := [name for name, count in collections.Counter(names).items() if count > 1]:
-        raise UsageError(f"the QuickDraw class {twice[0]!r} is listed twice, and a drawing can have only one label")
+        raise UsageError(f"the class {twice[0]!r} is listed twice, and a drawing can have only one label")
     return names
 
 
-def _from_text(text: str) -> Sequence[str] | Mapping[str, Any]:
+def _from_text(text: str, every: Sequence[str]) -> Sequence[str] | Mapping[str, Any]:
     if plain(text) in ("table1", "all"):
-        return TABLE_1 if plain(text) == "table1" else [entry.name for entry in catalogue().values()]
+        return TABLE_1 if plain(text) == "table1" else every
     if not re.search(r"[./]", text):
         return [name.strip() for name in re.split(r"[,;\n]", text) if name.strip()]
     try:

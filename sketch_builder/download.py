@@ -1,5 +1,6 @@
 """Fetches the official binary files into the user's cache."""
 
+import re
 import time
 from pathlib import Path
 from urllib.parse import quote
@@ -10,7 +11,7 @@ from sketch_builder.catalogue import official
 
 BASE_URL = "https://storage.googleapis.com/quickdraw_dataset/full/binary/"
 ATTEMPTS = 3
-_TIMEOUTS = (4, 30)  # seconds to connect, and to wait for more bytes
+_CONNECT, _READ = 4, 30  # seconds to connect, which each attempt adds to; and to wait for more bytes
 
 
 def cache_folder() -> Path:
@@ -30,9 +31,10 @@ def fetch(names: list[str], base_url: str, progress: bool) -> dict[str, Path]:
     needed = sum(official(name).size for name in missing)
     require_room(folder, f"{len(missing)} downloads", needed, "set XDG_CACHE_HOME", progress)
     pooch.get_logger().setLevel("ERROR")
-    downloader = pooch.HTTPDownloader(progressbar=progress, timeout=_TIMEOUTS, chunk_size=1 << 16)
     for name, path in paths.items():
         for attempt in range(1, ATTEMPTS + 1):
+            timeout = attempt * _CONNECT, _READ
+            downloader = pooch.HTTPDownloader(progressbar=progress, timeout=timeout, chunk_size=1 << 16)
             try:
                 pooch.retrieve(base_url + quote(path.name), official(name).sha256, path.name, folder, None, downloader)
                 break
@@ -55,6 +57,15 @@ def _diagnose(error: Exception) -> tuple[str, bool]:
     if isinstance(error, requests.HTTPError) and error.response is not None:
         status = error.response.status_code
         return f"the server answered {status}", status < 500 and status != 429
+    if isinstance(error, requests.exceptions.SSLError):
+        if untrusted := re.search(r"certificate verify failed: (.*?)\.? \(_ssl", str(error)):
+            way_out = "behind a proxy with its own certificate, set REQUESTS_CA_BUNDLE to that file"
+            return f"the server's certificate is not trusted ({untrusted[1]}); {way_out}", True
+        return "no secure connection to the server could be set up", False
+    if isinstance(error, requests.exceptions.ProxyError):
+        return "the proxy that HTTPS_PROXY or HTTP_PROXY names doesn't let it through", False
+    if isinstance(error, requests.Timeout):
+        return "the server took too long to answer", False
     if isinstance(error, requests.ConnectionError) and hasattr(error.args[0], "reason"):  # never connected
         return "the server can't be reached", True
     if isinstance(error, requests.RequestException):

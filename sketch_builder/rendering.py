@@ -55,14 +55,14 @@ def render(
     coordinates from 0 to 255 are drawn as they are; any other drawing is first simplified as Google's raw ones were.
     """
     look = Look(size=size, line_width=line_width, polarity=polarity, renderer=renderer)
-    packed = drawings if isinstance(drawings, Drawings) else _from_lists(drawings)
+    packed = drawings if isinstance(drawings, Drawings) else from_lists(drawings)
     out = np.empty((len(packed), look.size, look.size, 1), np.uint8)
     if len(blank := look.paint(packed, out)):
         warnings.warn(f"{len(blank):,} drawings rendered blank, the first at index {blank[0]:,}", stacklevel=2)
     return out
 
 
-def _from_lists(drawings: Iterable[Any]) -> Drawings:
+def from_lists(drawings: Iterable[Any]) -> Drawings:
     from sketch_builder.formats.packing import BadDrawing, from_json
 
     encode = msgspec.json.Encoder(enc_hook=lambda array: array.tolist()).encode

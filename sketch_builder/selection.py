@@ -4,8 +4,8 @@ Drawings are ranked by a hash of the seed and their strokes, so neither a file's
 first drawings are its test share and the next its training share, which makes the splits nest.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import xxhash
@@ -16,9 +16,7 @@ from fdsl_gen.progress import progress_bar, say
 from fdsl_gen.raster.jit import inner, kernel
 from fdsl_gen.raster.random import subkey
 from fdsl_gen.raster.simd import load_word
-from sketch_builder.catalogue import ClassMap, catalogue, plain
 from sketch_builder.drawings import STROKES, Drawings
-from sketch_builder.formats import read
 from sketch_builder.spool import ROW, Spool, Table
 
 _SPARE = 64  # drawings kept beyond a share, to replace those that another class has in its test share
@@ -28,32 +26,33 @@ _MERGED_ROWS = 1 << 17  # about how many rows are in memory while a split is shu
 
 @dataclass(frozen=True)
 class Share:
-    """What one QuickDraw class contributes."""
+    """What one class of the source contributes."""
 
     name: str
+    load: Callable[[], Drawings]
     train: int
     test: int
+    exact: bool = True  # or else `train` is only the most that it gives
 
 
-def shares(classes: ClassMap, train: int, test: int) -> list[Share]:
-    """Equal shares of each label's counts. The first classes take the remainder."""
-    return [
-        Share(name, len(range(i, train, len(names))), len(range(i, test, len(names))))
-        for names in classes.values()
-        for i, name in enumerate(names)
-    ]
+def equal_shares(total: int, count: int) -> list[int]:
+    """The first ones take the remainder."""
+    return [len(range(i, total, count)) for i in range(count)]
 
 
-def choose(
-    wanted: list[Share], files: dict[str, Path], seed: int, unrecognized: bool, workers: int | None, progress: bool
-) -> dict[str, Table]:
+def distinct(drawings: Drawings, unrecognized: bool) -> int:
+    """How many drawings `choose` could take from these."""
+    return len(_first_ranked("", drawings, 0, unrecognized, None, False)[0])
+
+
+def choose(wanted: list[Share], seed: int, unrecognized: bool, workers: int | None, progress: bool) -> dict[str, Table]:
     """The rows of each split. They and their records go to a spool, so memory holds only the files being read."""
     spool = Spool()
 
     def candidates(source: int, spare: int | None = _SPARE) -> tuple[np.ndarray, np.ndarray]:
         share = wanted[source]
         count = None if spare is None else share.train + share.test + spare
-        return _first_ranked(share.name, files[share.name], seed, unrecognized, count, progress)
+        return _first_ranked(share.name, share.load(), seed, unrecognized, count, progress)
 
     def spooled(source: int, rows: np.ndarray, records: np.ndarray) -> np.ndarray:
         rows["source"] = source
@@ -77,7 +76,7 @@ def choose(
         tested, rest = tests[source].count, untaken(ranked[source].whole())
         if len(rest) < share.train and ranked[source].count == share.train + share.test + _SPARE:
             rest = untaken(spooled(source, *candidates(source, None)))
-        if tested + len(rest) < share.train + share.test:
+        if tested < share.test or (share.exact and len(rest) < share.train):
             short.append(f"{share.name} has {tested + len(rest):,} of {share.train + share.test:,}")
         trains.append(spool.table(rest[: share.train]))
     if short:
@@ -133,15 +132,12 @@ def _among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
 
 
 def _first_ranked(
-    name: str, path: Path, seed: int, unrecognized: bool, count: int | None, tell: bool
+    name: str, drawings: Drawings, seed: int, unrecognized: bool, count: int | None, tell: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `count` usable, distinct drawings of a file in order of rank: their rows, and their packed records."""
-    drawings = read(path)
-    if others := sorted(word for word in drawings.words if plain(word) != plain(name) and plain(word) in catalogue()):
-        raise Error(f"{path} is named for {name!r}, but holds drawings of {others[0]!r}: keep one class in each file")
+    """Up to `count` usable, distinct drawings in order of rank: their rows, and their packed records."""
     hashes, inked = _stroke_hashes(drawings.data, drawings.starts, drawings.ends)
     if tell and not inked.all():
-        say(f"{path}: left out {len(inked) - inked.sum():,} drawings with no points")
+        say(f"{name}: left out {len(inked) - inked.sum():,} drawings with no points")
     usable = np.flatnonzero(inked if unrecognized else inked & drawings.recognized)
     ranks = _rehash(hashes[usable], seed)
     for most in (

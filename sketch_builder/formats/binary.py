@@ -1,6 +1,7 @@
 """The binary format. It is also how drawings are held in memory, so reading it is only finding its records."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from sketch_builder.drawings import HEADER, RECOGNIZED, STROKES, Drawings
 _WHOLE, _CUT, _DAMAGED = range(3)
 
 
-def read(path: Path) -> Drawings:
-    data = np.fromfile(path, np.uint8)
+def read(path: Path, file: BinaryIO) -> Drawings:
+    data = np.fromfile(file, np.uint8)
     borders = np.empty(len(data) // HEADER + 1, np.int64)  # pages that stay untouched cost nothing
     count, status = _scan(data, borders)
     if status != _WHOLE:

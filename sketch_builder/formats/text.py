@@ -1,10 +1,11 @@
 """The text formats: simplified and raw ndjson, and Kaggle's CSV. Files are streamed, a block of lines at a time."""
 
 import csv
+import io
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 import msgspec
 import numpy as np
@@ -28,10 +29,10 @@ class _Row(msgspec.Struct, gc=False):
 _Block = tuple[list[int], list[_Row]]  # line numbers, and what those lines hold
 
 
-def read(path: Path, table: bool) -> Drawings:
+def read(path: Path, file: BinaryIO, table: bool) -> Drawings:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            return Drawings.joined([_pack(path, *block) for block in (_csv if table else _ndjson)(path, file)])
+        with io.TextIOWrapper(file, "utf-8-sig") as lines:
+            return Drawings.joined([_pack(path, *block) for block in (_csv if table else _ndjson)(path, lines)])
     except UnicodeDecodeError:
         raise Error(f"{path} is damaged or not UTF-8 text: download it again, or save it as UTF-8") from None
 

@@ -108,6 +108,7 @@ def test_other_drawings_are_another_recipe(call, source):
         "Police Car.BIN",
         "sketchrnn_police car.full.npz",
         "police-car (1).ndjson.txt",
+        "police car.ndjson.gz",
         "deep/er/PoliceCar.bin",
     ],
 )
@@ -116,6 +117,13 @@ def test_files_are_found_under_the_names_that_people_give(tmp_path, name):
     for file in (name, "car.bin", "._police car.bin", "police car.npy"):
         (tmp_path / file).touch()
     assert find_files(tmp_path, ["police car", "car"]) == {"police car": tmp_path / name, "car": tmp_path / "car.bin"}
+
+
+def test_linked_subfolders_are_followed_but_not_in_circles(source, tmp_path):
+    (tmp_path / "top").mkdir()
+    (tmp_path / "top/linked").symlink_to(source)
+    (source / "back").symlink_to(tmp_path / "top")
+    assert find_files(tmp_path / "top", ["dog"]) == {"dog": tmp_path / "top/linked/dog.bin"}
 
 
 def test_missing_and_ambiguous_files_are_named(tmp_path):

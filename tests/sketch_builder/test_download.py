@@ -1,6 +1,12 @@
 """Downloads, from a server on loopback."""
 
+import http.server
+import socket
+import ssl
+import threading
+
 import pytest
+import trustme
 
 import fdsl_gen
 from sketch_builder import download
@@ -45,3 +51,37 @@ def test_without_a_network_it_says_which_files_to_put_where(call):
         and str(download.cache_folder()) in err
         and err.endswith("police car.bin\n")
     )
+
+
+def test_an_untrusted_certificate_is_named_with_a_way_out_that_works(call, monkeypatch):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + FILES["police car.bin"])
+
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"https://127.0.0.1:{server.server_port}"
+        status, _, err = call(main, *BUILD, address)
+        assert status == 1 and "certificate is not trusted" in err and "REQUESTS_CA_BUNDLE" in err
+        authority.cert_pem.write_to_path("ours.pem")
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", "ours.pem")
+        assert call(main, *BUILD, address)[0] == 0
+        server.shutdown()
+
+
+def test_a_connection_that_times_out_is_tried_again_with_more_patience(call, monkeypatch):
+    waits, connect = [], socket.socket.connect
+
+    def slow_at_first(connection, address):
+        waits.append(connection.gettimeout())
+        if len(waits) < download.ATTEMPTS:
+            raise TimeoutError
+        connect(connection, address)
+
+    monkeypatch.setattr(socket.socket, "connect", slow_at_first)
+    with serving(FILES) as (address, _):
+        assert call(main, *BUILD, address)[0] == 0
+    assert waits == sorted(set(waits)) and len(waits) == download.ATTEMPTS

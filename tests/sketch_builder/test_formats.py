@@ -1,6 +1,7 @@
 """Every format gives the drawings that were put in, and names what is wrong with a bad file."""
 
 import csv
+import gzip
 import io
 import json
 import os
@@ -31,6 +32,11 @@ def table(separator=","):
 
 def archive(**arrays):
     np.savez_compressed(content := io.BytesIO(), **arrays)
+    return content.getvalue()
+
+
+def array(values):
+    np.save(content := io.BytesIO(), values)
     return content.getvalue()
 
 
@@ -65,8 +71,12 @@ def lists(drawings):
         ("cat.csv", table()),
         ("cat.CSV", "\ufeff" + table(";").replace("True", "TRUE").replace("drawing", "Drawing") + ";;;;\r\n\r\n"),
         ("cat.tsv", "My cats\n" + table("\t").replace("key_id", "Key Id")),
+        ("cat.ndjson.gz", gzip.compress(NDJSON.encode())),
+        ("cat.CSV.GZ", gzip.compress(table().encode())),
+        ("cat.bin.gz", gzip.compress(BINARY)),
+        ("unpacked by a browser.ndjson.gz", NDJSON),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_files_as_people_save_them_give_the_same_drawings(name, content):
     found = read(saved(name, content))
@@ -80,6 +90,24 @@ def test_files_as_people_save_them_give_the_same_drawings(name, content):
 def test_sketch_rnn_files_give_train_then_valid_then_test(name):
     content = archive(test=offsets(DRAWINGS[5:]), train=offsets(DRAWINGS[:3]), valid=offsets(DRAWINGS[3:5]))
     assert lists(read(saved(name, content))) == DRAWINGS
+
+
+@pytest.mark.parametrize("names", [("train", "val", "test"), ("Train", "validation", "more"), ("a", "b", "c")])
+def test_every_array_of_drawings_is_read_whatever_its_name(names):
+    parts = {name: offsets(DRAWINGS[2 * i : 2 * i + 2]) for i, name in enumerate(names)}
+    content = archive(labels=np.arange(6), words=np.array(["cat"] * 6, object), **parts)
+    assert lists(read(saved("cat.npz", content))) == DRAWINGS
+
+
+def test_a_npy_file_holds_many_drawings_or_one():
+    assert lists(read(saved("many.npy", array(offsets(DRAWINGS))))) == DRAWINGS
+    assert lists(read(saved("one.npy", array(offsets(DRAWINGS)[0].astype(np.float32))))) == DRAWINGS[:1]
+
+
+def test_a_gzip_file_is_unpacked_only_up_to_the_limit(monkeypatch):
+    monkeypatch.setattr("sketch_builder.formats._MOST_UNPACKED", 100)
+    with pytest.raises(Error, match="unpacks to over"):
+        read(saved("a.ndjson.gz", gzip.compress(NDJSON.encode())))
 
 
 def test_a_python_2_pickle_is_read():
@@ -100,11 +128,6 @@ class Trap:
         return os.mkdir, ("sprung",)
 
 
-def bitmaps():
-    np.save(content := io.BytesIO(), np.zeros((2, 784), np.uint8))
-    return content.getvalue()
-
-
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -120,14 +143,17 @@ def bitmaps():
         ("a.csv", table()[:-20], "line 7"),
         ("a.csv", table().replace(str(2**62 + 1), "4.61169E+18"), "line 3: key_id"),
         ("a.csv", "x,y\n1,2\n", "no header"),
-        ("a.npy", bitmaps(), "no strokes"),
+        ("a.npy", array(np.zeros((2, 784), np.uint8)), "no strokes"),
         ("a.npz", archive(train=offsets(DRAWINGS))[:-30], "damaged"),
-        ("a.npz", archive(other=np.zeros(3)), "no train"),
+        ("a.npz", archive(other=np.zeros(3)), "no strokes"),
         ("a.npz", archive(train=np.zeros((2, 4, 5))), "drawing 1 is not"),
         ("a.npz", archive(train=np.array([Trap()])), "asks for posix.mkdir"),
+        ("a.npy", array(np.array([Trap()])), "asks for posix.mkdir"),
+        ("a.npy", array(np.zeros((2, 28, 28), np.uint8)), "no strokes"),
+        ("a.ndjson.gz", gzip.compress(NDJSON.encode())[:-20], "cut short"),
         ("a.png", "picture", "unknown ending"),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_a_bad_file_is_named_with_its_record_or_line(name, content, message):
     with pytest.raises(Error, match=f"^{name}.*{message}"):

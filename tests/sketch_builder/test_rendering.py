@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fdsl_gen import UsageError
 from sketch_builder import read, render
-from sketch_builder.rendering import _from_lists
+from sketch_builder.rendering import from_lists
 from tests.support import scribbles
 
 
@@ -62,7 +62,7 @@ def test_lists_arrays_and_polarity():
 @given(st.integers(0, 10**6), st.floats(1e-3, 1e3))
 def test_simplifying_frames_a_stroke_and_keeps_it_within_epsilon(seed, scale):
     points = np.random.default_rng(seed).normal(0, scale, (2, 200)).cumsum(1)
-    (stroke,) = _from_lists([[points]])[0]
+    (stroke,) = from_lists([[points]])[0]
     framed = (points - points.min(1, keepdims=True)) * 255 / np.ptp(points, axis=1).max()
     assert stroke.shape[1] < 200
     assert shapely.distance(shapely.points(framed.T), shapely.LineString(stroke.T)).max() <= 2 + 0.71
