@@ -121,3 +121,40 @@ def load_word(typing: Any, array: Any, index: Any) -> Any:
         return builder.load(_pointer(context, builder, array, args[0], args[1], ir.IntType(64), 8), align=1)
 
     return types.int64(array, types.intp), generate
+
+
+def _absolute(builder: Any, a: Any) -> Any:
+    return builder.bitcast(builder.and_(builder.bitcast(a, _INTS), _INTS([0x7FFFFFFF] * LANES)), _FLOATS)
+
+
+_overload(operator.truediv, "fdiv")
+absolute = _lanewise(_absolute)
+
+
+@intrinsic
+def any_less(typing: Any, lanes: Any, other: Any) -> Any:
+    """Whether any lane is less than `other`, which is lanes or a scalar."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        less = builder.fcmp_ordered("<", args[0], _spread(context, builder, args[1], other))
+        return builder.icmp_unsigned("!=", builder.bitcast(less, ir.IntType(LANES)), ir.IntType(LANES)(0))
+
+    return types.boolean(_lanes, other), generate
+
+
+@intrinsic
+def store_square(typing: Any, array: Any, index: Any, stride: Any, channels: Any) -> Any:
+    """Write a tuple of lanes as the channels of 4 x 4 pixels in a uint8 array, whose rows are `stride` bytes apart."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        words = _INTS(None)
+        for channel, lanes in enumerate(cgutils.unpack_tuple(builder, args[3])):
+            words = builder.or_(words, builder.shl(builder.fptosi(lanes, _INTS), _INTS([8 * channel] * LANES)))
+        spaced = builder.bitcast(words, ir.VectorType(ir.IntType(8), 4 * LANES))
+        for row in range(4):
+            places = [16 * row + 4 * column + channel for column in range(4) for channel in range(len(channels))]
+            packed = builder.shuffle_vector(spaced, spaced, ir.VectorType(ir.IntType(32), len(places))(places))
+            start = builder.add(args[1], builder.mul(args[2], args[2].type(row)))
+            builder.store(packed, _pointer(context, builder, array, args[0], start, packed.type, len(places)), align=1)
+
+    return types.void(array, types.intp, types.intp, channels), generate

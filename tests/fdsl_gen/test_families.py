@@ -25,6 +25,9 @@ DIGESTS = {
     "bezier 1": "81994aa5eb74337b",
     "fractal 1": "40756f5bde0bfb25",
     "visualatom 1": "8d459d45ce018d5a",
+    "objects 1": "477d0a2d4e2dadb8",
+    "leaves 1": "30f586fca5fa85d3",
+    "colour-fractal 1": "41838d85c8f2b17a",
     "tiledb 1, no outline": "7e9b580928aa0356",
     "bezier 1, reduced and enlarged": "ce2448b2c697ab97",
     "fractal 1, reduced and enlarged": "ebd1d2b68bb0a078",
@@ -119,7 +122,7 @@ def test_seeds_differ_and_pickles_do_not(family):
 def test_every_parameter_is_an_option_with_help_and_in_the_recipe(family):
     parameters = {field.name for field in dataclasses.fields(family)} - {"split", "transform"}
     assert {spec.name for spec in options_of(family) if spec.help} == parameters
-    assert set(family().recipe) == parameters | {"family", "revision"}
+    assert {*family().recipe, *family.added_options, "masks"} == parameters | {"family", "revision", "masks"}
     assert getattr(fdsl_gen, family.__name__) is family
 
 
@@ -149,6 +152,9 @@ def test_published_sizes_are_the_defaults():
         "bezier": (1_024_000, (256, 256, 1)),
         "fractal": (1_000_000, (362, 362, 1)),
         "visualatom": (1_000_000, (512, 512, 1)),
+        "objects": (1_000_000, (256, 256, 3)),
+        "leaves": (1_000_000, (256, 256, 3)),
+        "colour-fractal": (1_000_000, (256, 256, 3)),
     }
 
 
