@@ -11,12 +11,15 @@ from fdsl_gen.families.supersampling import draw_reduced, settle_drawing, supers
 from fdsl_gen.formula import Formula
 from fdsl_gen.options import option
 from fdsl_gen.raster.blank import is_blank
-from fdsl_gen.raster.jit import inner, kernel
-from fdsl_gen.raster.lines import FULL, add_hairline, develop, widen
+from fdsl_gen.raster.jit import Deferred, inner, kernel
 from fdsl_gen.raster.random import uniform
 from fdsl_gen.raster.reduction import brighten
 
 PUBLISHED_SIZE = 256
+FULL = 256  # the coverage that one line gives a pixel when it runs through its middle
+
+new_sheet, add_hairlines = Deferred("lines.new_sheet"), Deferred("lines.add_hairlines")
+develop, develop_wide = Deferred("lines.develop"), Deferred("lines.develop_wide")
 
 
 class BezierCurveDB(Formula):
@@ -84,31 +87,42 @@ def control_point(key: int, number: int, size: int) -> complex:
 def _render(pairs: np.ndarray, keys: np.ndarray, width: float | None, greys: np.ndarray, out: np.ndarray) -> None:
     """`width` is None for hairlines, so that the code that widens them is compiled only when it is used."""
     size = out.shape[1]
-    coverage = np.zeros((size + 2, size + 2), np.int32)
+    coverage, plans = new_sheet(size)
     for image in range(len(out)):
         count, divisions = pairs[image]
-        controls, level = np.empty(count, np.complex128), np.empty(count, np.complex128)
+        xs, ys, canvas = np.empty(count), np.empty(count), out[image].reshape(size, size)
         for i in range(count):
-            controls[i] = control_point(keys[image], i, size)
-        _construct(controls, divisions, level, coverage)
-        if width is not None:
-            widen(coverage, width)
-        develop(coverage, greys, out[image].reshape(size, size))
-        if width is not None and is_blank(out[image].ravel()):  # widening softens a faint line
-            brighten(out[image].ravel(), out[image].ravel())
+            point = control_point(keys[image], i, size)
+            xs[i], ys[i] = point.real, point.imag
+        add_hairlines(coverage, xs, ys, 1, FULL, plans)
+        _construct(xs, ys, divisions, coverage, plans)
+        if width is None:
+            develop(coverage, greys, canvas)
+        else:
+            develop_wide(coverage, width, greys, canvas)
+            if is_blank(canvas.ravel()):  # widening softens a faint line
+                brighten(canvas.ravel(), canvas.ravel())
+
+
+@kernel
+def _construct(
+    control_xs: np.ndarray, control_ys: np.ndarray, divisions: int, coverage: np.ndarray, plans: Any
+) -> None:
+    """A level holds its first point for every t, then its second, and so on. So one loop moves all t at once."""
+    gap, count = divisions - 1, len(control_xs)
+    room = np.empty((5, count * gap))
+    ts, xs, ys, next_xs, next_ys = room[0], room[1], room[2], room[3], room[4]
+    for i in range(count):
+        for k in range(gap):
+            ts[i * gap + k], xs[i * gap + k], ys[i * gap + k] = (k + 1) / divisions, control_xs[i], control_ys[i]
+    for points in range(count - 1, 1, -1):
+        _interpolate(xs, xs[gap:], ts, next_xs[: points * gap])
+        _interpolate(ys, ys[gap:], ts, next_ys[: points * gap])
+        xs, ys, next_xs, next_ys = next_xs, next_ys, xs, ys
+        add_hairlines(coverage, xs[: points * gap], ys, gap, FULL, plans)
 
 
 @inner
-def _construct(controls: np.ndarray, divisions: int, level: np.ndarray, coverage: np.ndarray) -> None:
-    for i in range(len(controls) - 1):
-        add_hairline(coverage, controls[i], controls[i + 1])
-    for division in range(1, divisions):
-        t = division / divisions
-        for i in range(len(controls)):
-            level[i] = controls[i]
-        for points in range(len(controls) - 1, 1, -1):
-            for i in range(points):
-                step = level[i + 1] - level[i]
-                level[i] += complex(t * step.real, t * step.imag)
-            for i in range(points - 1):
-                add_hairline(coverage, level[i], level[i + 1])
+def _interpolate(starts: np.ndarray, ends: np.ndarray, ts: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = starts[i] + ts[i] * (ends[i] - starts[i])

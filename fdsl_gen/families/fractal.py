@@ -108,16 +108,17 @@ class FractalDB(Formula):
         )
 
     def _draw(self, categories: np.ndarray, varied: np.ndarray, out: np.ndarray) -> None:
-        from fdsl_gen.raster import chaos
+        from fdsl_gen.raster import chaos, patches
 
         weights, flips, orbit_keys, mask_keys = varied
-        points, stamps = _scratch(self.points, self.drawn_size)
+        points, box, stamps = _scratch(self.points, self.drawn_size)
         order = np.lexsort((mask_keys, orbit_keys))
         for rows in np.split(order, np.flatnonzero(np.diff(orbit_keys[order])) + 1):
             first = rows[0]
             for system in _weighted(self.system(categories[first]), weights[first]):
-                if drawn := chaos.play(system, orbit_keys[first], self.padding, points, stamps):
-                    covered = chaos.paste(stamps, mask_keys[rows], flips[rows], GREY, rows, out)
+                if drawn := chaos.play(system, orbit_keys[first], points, box):
+                    patches.stamp(points, box, self.padding, stamps)
+                    covered = patches.paste(stamps, mask_keys[rows], flips[rows], GREY, rows, out)
                     if covered / 2 >= LEAST_FILL * self.drawn_size**2:  # masks light half
                         break
             if not drawn:
@@ -152,8 +153,13 @@ def _variations(keys: np.ndarray, instances: np.ndarray) -> np.ndarray:
     return found
 
 
-def _scratch(points: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.empty((2, points + -points % 16), np.float32), np.empty((size + 2, size + 2), np.int32)
+def _scratch(points: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Room for an orbit, its box and its stamps."""
+    return (
+        np.empty((2, points + -points % 16), np.float32),
+        np.empty(4, np.float32),
+        np.empty((size + 2,) * 2, np.int32),
+    )
 
 
 @kernel
@@ -172,16 +178,17 @@ def _candidate(key: int, number: int) -> tuple[np.ndarray, int]:
 
 
 def _keyed_search(key: int) -> np.ndarray:
-    from fdsl_gen.raster import chaos
+    from fdsl_gen.raster import chaos, patches
 
-    points, stamps = _scratch(SEARCH_POINTS, SEARCH_SIZE)
-    candidates = (_candidate(key, number) for number in itertools.count())
-    least = SEARCH_FILL * SEARCH_SIZE**2
-    return next(
-        maps
-        for maps, trial in candidates
-        if chaos.play(maps, trial, SEARCH_PADDING, points, stamps) and np.count_nonzero(stamps) >= least
-    )
+    points, box, stamps = _scratch(SEARCH_POINTS, SEARCH_SIZE)
+    number = 0
+    while True:
+        system, trial = _candidate(key, number)
+        if chaos.play(system, trial, points, box):
+            patches.stamp(points, box, SEARCH_PADDING, stamps)
+            if np.count_nonzero(stamps) >= SEARCH_FILL * SEARCH_SIZE**2:
+                return system
+        number += 1
 
 
 def official_search() -> Iterator[np.ndarray]:

@@ -1,6 +1,7 @@
 """TileDB, from "Formula-driven Supervised Learning with Recursive Tiling Patterns", section 3.2."""
 
 import math
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +17,7 @@ U_STEPS, W_STEPS = 51, 21  # the paper's grid of corner moves
 STRIDE = 181  # coprime to both grids' sizes, and the one that spreads their first 8 to 256 points most evenly
 FINE = 64  # segments an edge when judging whether an outline crosses itself
 MOST_DRAWS = 10_000
+OVERHANG = 4  # most columns, or rows, that the frame's edges cut
 
 
 class TileDB(Formula):
@@ -40,6 +42,7 @@ class TileDB(Formula):
 
     family = "tiledb"
     category_width = 6
+    added_options: ClassVar[dict[str, Any]] = {"masks": False}
 
     instances: int = U_STEPS * W_STEPS
     max_angle: float = option(60.0, "Largest angle of a control point, either way, in degrees.", 1, 90)
@@ -47,12 +50,16 @@ class TileDB(Formula):
     max_w: float = option(0.25, "Largest vertical move of a corner, in circumradii.", 0, 0.45)
     tile_height: int | None = option(None, "Tile height in pixels.  [default: size / 8, at least 12]", 8, 2048)
     outline: float = option(1.0, "Width of the black outline in pixels. Training can stall without one.", 0, 64)
+    masks: bool = option(False, "Also give each pixel the number of its tile, from 1.")
 
     def _settle(self) -> None:
         if self.height > self.size:
             raise UsageError(f"tile_height must be at most the size, {self.size}, not {self.height}")
         if self.outline > self.height / 4:
             raise UsageError(f"outline must be at most a quarter of the tile height, {self.height / 4}")
+        least_pitch = (1.5 - self.max_u) * self.height / (2 * H)
+        if self.masks and (self.size / least_pitch + OVERHANG) * (self.size / self.height + OVERHANG) > 255:
+            raise UsageError(f"masks can number 255 tiles, and {self.height} px tiles may be more: raise tile_height")
 
     @property
     def height(self) -> int:
@@ -76,6 +83,15 @@ class TileDB(Formula):
 
         rings, pitches = self.outlines(categories, instances)
         tiles.paint(rings, pitches, self.height, self.outline, self.outline < 1 or None, keys, out)
+
+    def render_masked(
+        self, categories: np.ndarray, instances: np.ndarray, keys: np.ndarray, out: np.ndarray, masks: np.ndarray
+    ) -> None:
+        """Tiles cover the plane, outlines included, so no pixel is ground."""
+        from fdsl_gen.raster import tiles
+
+        self.render(categories, instances, keys, out)
+        tiles.number_tiles(*self.outlines(categories, instances), self.height, masks)
 
 
 @inner

@@ -8,13 +8,14 @@ from fdsl_gen.families.supersampling import draw_reduced, settle_drawing, supers
 from fdsl_gen.formula import Formula
 from fdsl_gen.options import option
 from fdsl_gen.raster.curves import turn
-from fdsl_gen.raster.jit import inner, kernel
-from fdsl_gen.raster.lines import paint_loop
+from fdsl_gen.raster.jit import Deferred, inner, kernel
 from fdsl_gen.raster.random import integer, subkey, uniform
 from fdsl_gen.raster.wiggle import noise_1d
 
 PUBLISHED_SIZE = 512
 LEAST_LENGTH = 200  # of all of a category's orbits together; less can't be told from a blank image at 2,048 px
+
+new_pen, paint_loop = Deferred("loops.new_pen"), Deferred("loops.paint_loop")
 
 
 class VisualAtom(Formula):
@@ -78,7 +79,7 @@ def _draw_category(key: int, max_vertices: int, max_orbits: int, max_frequency: 
 @kernel
 def _render(categories: np.ndarray, keys: np.ndarray, width: int, out: np.ndarray) -> None:
     size = out.shape[1]
-    scale = size / PUBLISHED_SIZE
+    scale, pen = size / PUBLISHED_SIZE, new_pen(size, int(categories[:, 0].max()))
     for image in range(len(out)):
         key, canvas = keys[image], out[image].reshape(size, size)
         q, orbits, eta, r, sx, sy, n1, n2 = categories[image]
@@ -88,7 +89,7 @@ def _render(categories: np.ndarray, keys: np.ndarray, width: int, out: np.ndarra
             circle[i] = turn(i / q)
         # Rows are x and y. The loop over the vertices of one row vectorises.
         place, heading = np.empty((2, count), np.float32), np.empty((2, count), np.float32)
-        stride, pixels = np.empty(count, np.float32), np.empty((2, count), np.int32)
+        stride, pixels = np.empty(count, np.float32), np.empty((2, count + 1), np.int32)
         for i in range(count):
             heading[0, i], heading[1, i] = circle[i].real * scale, circle[i].imag * scale
             place[0, i] = uniform(key, 0, 0, size) + r * sx * heading[0, i]
@@ -99,7 +100,7 @@ def _render(categories: np.ndarray, keys: np.ndarray, width: int, out: np.ndarra
             orbit_key = subkey(key, 2 + orbit)
             for axis in range(2):
                 _move(place[axis], heading[axis], stride, np.float32(eta), subkey(orbit_key, axis), pixels[axis])
-            paint_loop(canvas, pixels[0], pixels[1], width, integer(orbit_key, 2, 0, 255))
+            paint_loop(canvas, pixels[0], pixels[1], width, integer(orbit_key, 2, 0, 255), pen)
 
 
 @inner
@@ -107,6 +108,7 @@ def _move(place: np.ndarray, heading: np.ndarray, stride: np.ndarray, eta: Any, 
     for i in range(len(place)):
         place[i] += heading[i] * (stride[i] - eta * noise_1d(key, i))
         pixels[i] = np.int32(np.floor(place[i]))
+    pixels[-1] = pixels[0]
 
 
 @inner

@@ -1,6 +1,7 @@
 """The one way that this project compiles a function."""
 
 import functools
+import importlib
 import operator
 import os
 import threading
@@ -22,6 +23,19 @@ def kernel(function: F) -> F:
 def inner(function: F) -> F:
     """A kernel for hot loops: it allocates nothing, so it skips reference counts and is inlined into its callers."""
     return cast(F, _Kernel(function, _nrt=False, forceinline=True))
+
+
+class Deferred:
+    """A kernel for other kernels to call, whose module imports Numba and so is loaded only when they compile."""
+
+    def __init__(self, name: str) -> None:
+        self._module, self._name = name.split(".")
+
+    @property
+    def _numba_type_(self) -> Any:
+        return getattr(importlib.import_module(f"{__package__}.{self._module}"), self._name)._numba_type_
+
+    __call__: Callable[..., Any]  # only compiled code calls it
 
 
 class _Kernel:

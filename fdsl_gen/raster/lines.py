@@ -1,106 +1,134 @@
-"""Thin lines: antialiased ones that add up, and hard ones that paint over each other."""
+"""Antialiased hairlines that add up, in an int32 image of coverage that has a margin of one pixel all round."""
 
 import math
 
 import numpy as np
 
+from fdsl_gen.raster.instructions import add_pair
 from fdsl_gen.raster.jit import inner, kernel
+from fdsl_gen.raster.simd import LANES, load, splat, store
+from fdsl_gen.raster.spans import copy, fill, find_ends, span
 
-FULL = 256  # the coverage that one line gives a pixel when it runs through its middle
+_BATCH = 256
+Plans = tuple[np.ndarray, np.ndarray]
+
+
+@kernel
+def new_sheet(size: int) -> tuple[np.ndarray, Plans]:
+    """Empty coverage, and room to work in. Rows of an odd number of cache lines don't evict each other."""
+    coverage = np.zeros((size + 2, ((size + 1) // LANES + 1 | 1) * LANES), np.int32)
+    return coverage, (np.empty((3, _BATCH), np.int32), np.empty((3, _BATCH)))
 
 
 @inner
-def add_hairline(coverage: np.ndarray, p: complex, q: complex) -> None:
-    """Add a line from inside the image to int32 `coverage`, which has a margin of one pixel all round.
+def add_hairlines(coverage: np.ndarray, xs: np.ndarray, ys: np.ndarray, gap: int, full: int, plans: Plans) -> None:
+    """Add a line from each point inside the image to the one `gap` places on. A pixel in a line's middle gains `full`.
 
     Each step along the longer axis shares its length between the two nearest pixels, as in Wu's method. The sums are
     whole numbers, so the order of the lines doesn't matter.
     """
     flat, stride = coverage.reshape(-1), coverage.shape[1]
-    steep = abs(q.imag - p.imag) > abs(q.real - p.real)
-    a0, b0, a1, b1 = (p.imag, p.real, q.imag, q.real) if steep else (p.real, p.imag, q.real, q.imag)
-    along, aside = (stride, 1) if steep else (1, stride)
-    first, last = math.ceil(min(a0, a1) - 0.5), math.ceil(max(a0, a1) - 0.5)
-    if first == last:
-        return
-    slope = (b1 - b0) / (a1 - a0)
-    weight = int(FULL * math.sqrt(1 + slope * slope) + 0.5)
-    place, step = int((b0 + (first + 0.5 - a0) * slope + 0.5) * 2**32), int(slope * 2**32)
-    for base in range((first + 1) * along, (last + 1) * along, along):
-        at, second = base + (place >> 32) * aside, (place & 0xFFFFFFFF) * weight >> 32
-        flat[np.uint64(at)] += weight - second
-        flat[np.uint64(at + aside)] += second
+    whole, real = plans
+    for start in range(0, len(xs) - gap, _BATCH):
+        count = min(_BATCH, len(xs) - gap - start)
+        _plan(xs[start : start + count], ys[start:], xs[start + gap :], ys[start + gap :], full, whole, real)
+        for i in range(count):
+            first, steps = np.int64(whole[0, i]) + 1, np.int64(whole[1, i]) - whole[0, i]
+            place, step, weight = int(real[0, i]), int(real[1, i]), int(real[2, i])
+            if whole[2, i]:
+                _add_steep(flat, place + (first * stride << 32), step + (stride << 32), steps, weight)
+            else:
+                _add_shallow(flat[first:], stride, place, step, steps, weight)
+
+
+@inner
+def _add_steep(flat: np.ndarray, place: int, step: int, steps: int, weight: int) -> None:
+    """The two pixels of a step are neighbours in memory, so one addition serves both."""
+    for _ in range(steps):
+        second = (place & 0xFFFFFFFF) * weight >> 32
+        add_pair(flat, place >> 32, (second << 32) + weight - second)
         place += step
 
 
+@inner
+def _add_shallow(flat: np.ndarray, stride: int, place: int, step: int, steps: int, weight: int) -> None:
+    for x in range(steps):
+        at, second = (place >> 32) * stride + x, (place & 0xFFFFFFFF) * weight >> 32
+        flat[np.uint64(at)] += weight - second
+        flat[np.uint64(at + stride)] += second
+        place += step
+
+
+@inner
+def _plan(
+    x0: np.ndarray, y0: np.ndarray, x1: np.ndarray, y1: np.ndarray, full: int, whole: np.ndarray, real: np.ndarray
+) -> None:
+    """Each line's ends along its longer axis, and where it starts and moves across it, with 32 bits of fraction.
+
+    The division and the root are most of a short line's cost. Here they are taken for several lines at once.
+    """
+    firsts, lasts, steeps, places, steps, weights = whole[0], whole[1], whole[2], real[0], real[1], real[2]
+    for i in range(len(x0)):
+        px, py, qx, qy = x0[i], y0[i], x1[i], y1[i]
+        steep = abs(qy - py) > abs(qx - px)
+        a0, b0, a1, b1 = (py, px, qy, qx) if steep else (px, py, qx, qy)
+        first, last = np.ceil(min(a0, a1) - 0.5), np.ceil(max(a0, a1) - 0.5)
+        slope = (b1 - b0) / (a1 - a0) if first < last else 0.0
+        firsts[i], lasts[i], steeps[i] = np.int32(first), np.int32(last), steep
+        places[i], steps[i] = (b0 + (first + 0.5 - a0) * slope + 0.5) * 2.0**32, slope * 2.0**32
+        weights[i] = full * math.sqrt(1 + slope * slope) + 0.5
+
+
 @kernel
-def widen(coverage: np.ndarray, width: float) -> None:
-    """Make hairlines `width` pixels wide: each pixel takes the sum of a square of that side, over the side."""
-    side, reach = len(coverage), math.ceil((width - 1) / 2)
-    shares = np.minimum((width + 1) / 2 - np.abs(np.arange(-reach, reach + 1)), 1)
-    down, across = shares.astype(np.float32), (shares / width).astype(np.float32)
-    recent = np.zeros((len(shares), side), np.float32)  # the last rows, widened along themselves
-    row, total = np.zeros(side + 2 * reach, np.float32), np.empty(side, np.float32)
-    for y in range(side + reach):
-        newest = recent[y % len(recent)]
-        newest[:] = 0
-        if y < side:
-            _convert(coverage[y], row[reach:])
-            for k in range(len(shares)):
-                _add_scaled(row[k:], across[k], newest)
-        if y >= reach:
-            total[:] = 0.5
-            for k in range(len(shares)):
-                _add_scaled(recent[(y - k) % len(recent)], down[k], total)
-            _convert(total, coverage[y - reach])
-
-
-@inner
-def _convert(source: np.ndarray, target: np.ndarray) -> None:
-    for x in range(len(source)):
-        target[x] = source[x]
-
-
-@inner
-def _add_scaled(source: np.ndarray, factor: float, target: np.ndarray) -> None:
-    for x in range(len(target)):
-        target[x] += source[x] * factor
-
-
-@inner
 def develop(coverage: np.ndarray, greys: np.ndarray, out: np.ndarray) -> None:
     """Look each pixel's coverage up in `greys`, and clear it."""
+    ends = np.empty((len(coverage), 2), np.int64)
+    find_ends(coverage, ends)
+    fill(out.ravel(), 0)
     for y in range(len(out)):
-        row, pixels = coverage[y + 1, 1:], out[y]
-        for x in range(len(pixels)):
-            pixels[x] = greys[np.uint32(min(row[x], len(greys) - 1))]
-    flat = coverage.reshape(-1)
-    for at in range(len(flat)):
-        flat[at] = 0
+        start, stop = span(ends, y, 0, len(out))
+        _look_up(coverage[y + 1][start + 1 : stop + 1], greys, out[y][start:])
+    _clear(coverage, ends)
+
+
+@kernel
+def develop_wide(coverage: np.ndarray, width: float, greys: np.ndarray, out: np.ndarray) -> None:
+    """The same for lines `width` pixels wide: a pixel takes the sum of a square of that side, over the side."""
+    size, reach = len(out), math.ceil((width - 1) / 2)
+    shares = np.minimum((width + 1) / 2 - np.abs(np.arange(-reach, reach + 1)), 1)
+    down, across = shares.astype(np.float32), (shares / width).astype(np.float32)
+    ends, total = np.empty((len(coverage), 2), np.int64), np.empty(size + LANES, np.int32)
+    columns = np.zeros(size + 2 * reach + 2 * LANES, np.float32)  # the sums down; pixel x is at x + reach
+    find_ends(coverage, ends)
+    fill(out.ravel(), 0)
+    for y in range(size):
+        start, stop = span(ends, y, reach, size)
+        for step in range(start, stop, LANES):
+            x, lanes = min(step, stop - LANES), splat(0)
+            for row in range(max(y - reach, 0), min(y + reach + 1, size)):
+                lanes = lanes + load(coverage, (row + 1) * coverage.shape[1] + x + 1) * down[np.uint64(row - y + reach)]
+            store(columns, x + reach, lanes)
+        for x in range(start, stop, LANES):
+            lanes = splat(0.5)
+            for k in range(len(across)):
+                lanes = lanes + load(columns, x + k) * across[k]
+            store(total, x, lanes)
+        _look_up(total[start:stop], greys, out[y][start:])
+        fill(columns[start + reach : stop + reach], 0)
+    _clear(coverage, ends)
 
 
 @inner
-def paint_loop(image: np.ndarray, xs: np.ndarray, ys: np.ndarray, width: int, grey: int) -> None:
-    """Paint the closed polyline through these pixels, not antialiased. They may lie outside the square image."""
-    size, flat = len(image), image.reshape(-1)
-    x1, y1 = np.int64(xs[-1]), np.int64(ys[-1])
-    for i in range(len(xs)):
-        x0, y0, x1, y1 = x1, y1, np.int64(xs[i]), np.int64(ys[i])
-        steep = abs(y1 - y0) > abs(x1 - x0)
-        for offset in range(-(width // 2), width - width // 2):
-            right, down = (offset, 0) if steep else (0, offset)
-            _paint_line(flat, size, x0 + right, y0 + down, x1 + right, y1 + down, grey)
+def _look_up(coverage: np.ndarray, greys: np.ndarray, out: np.ndarray) -> None:
+    """This overwrites `coverage`. Only the middle loop goes pixel by pixel."""
+    for x in range(len(coverage)):
+        coverage[x] = min(np.uint32(coverage[x]), np.uint32(len(greys) - 1))
+    for x in range(len(coverage)):
+        coverage[x] = greys[np.uint32(coverage[x])]
+    copy(coverage, out[: len(coverage)])
 
 
 @inner
-def _paint_line(flat: np.ndarray, size: int, x0: int, y0: int, x1: int, y1: int, grey: int) -> None:
-    if ((x0 & x1) | (y0 & y1) | (size - 1 - min(x0, x1)) | (size - 1 - min(y0, y1))) < 0:
-        return
-    steps = max(abs(x1 - x0), abs(y1 - y0), 1)
-    scale = 2**32 / steps
-    x, y, dx, dy = (x0 << 32) + 2**31, (y0 << 32) + 2**31, int((x1 - x0) * scale), int((y1 - y0) * scale)
-    inside = (x0 | x1 | y0 | y1 | (size - 1 - max(x0, x1, y0, y1))) >= 0
-    for _ in range(steps):  # the last pixel is the next line's first
-        if inside or (np.uint64(x >> 32) < np.uint64(size) and np.uint64(y >> 32) < np.uint64(size)):
-            flat[np.uint64((y >> 32) * size + (x >> 32))] = grey
-        x, y = x + dx, y + dy
+def _clear(coverage: np.ndarray, ends: np.ndarray) -> None:
+    for y in range(len(coverage)):
+        fill(coverage[y][ends[y, 0] : max(ends[y, 1], 0)], 0)

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from fdsl_gen.raster.jit import inner, kernel
-from fdsl_gen.raster.simd import LANES, RAMP, greater, lesser, load, sqrt, store
+from fdsl_gen.raster.simd import LANES, RAMP, greater, lesser, load, load_quarters, sqrt, store, store_quarters
 
 FAR = 1e9  # the squared distance of a pixel that no line comes near
+_COLUMNS = RAMP % 4
+_ACROSS = np.repeat(np.array([0.25, 0.75, 0.25, 0.75], np.float32), 4)
+_DOWN = np.repeat(np.array([0.25, 0.25, 0.75, 0.75], np.float32), 4)
 
 
 @kernel
@@ -23,9 +26,9 @@ def new_field(planes: int, height: int, width: int) -> np.ndarray:
 
 @inner
 def window(field: np.ndarray, p: complex, q: complex, reach: float) -> tuple[int, int, int, int]:
-    """Left, right, top and bottom of the pixels wholly within `reach` of the box of p and q, in whole lanes."""
+    """Left, right, top and bottom of the pixels wholly within `reach` of the box of p and q."""
     return (
-        max(math.ceil(min(p.real, q.real) - reach), 0) & -LANES,
+        max(math.ceil(min(p.real, q.real) - reach), 0),
         min(math.floor(max(p.real, q.real) + reach), field.shape[2]),
         max(math.ceil(min(p.imag, q.imag) - reach), 0),
         min(math.floor(max(p.imag, q.imag) + reach), field.shape[1]),
@@ -33,26 +36,42 @@ def window(field: np.ndarray, p: complex, q: complex, reach: float) -> tuple[int
 
 
 @inner
-def approach(field: np.ndarray, p: complex, q: complex, reach: float, samples: Any) -> None:
-    """Lower the field to the squared distance from segment pq, wherever that is within `reach`.
-
-    Plane s of the field is measured at the point `samples[s]` of each pixel. Sixteen pixels are done at once.
-    """
-    _, height, width = field.shape
-    left, right, top, bottom = window(field, p, q, reach + samples[-1].real)
-    if top >= bottom:
-        return
+def _squared_distance(x: Any, y: Any, p: complex, q: complex) -> Any:
+    """From segment pq to the points p + (x, y)."""
     dx, dy = np.float32(q.real - p.real), np.float32(q.imag - p.imag)
     inverse = np.float32(1) / max(dx * dx + dy * dy, np.float32(1e-12))
-    for column in range(left, right, LANES):
-        xs = load(RAMP, 0) + (column - p.real)
+    along = lesser(greater(x * (dx * inverse) + y * (dy * inverse), 0), 1)
+    x, away = x - along * dx, y - along * dy
+    return x * x + away * away
+
+
+@inner
+def approach(field: np.ndarray, p: complex, q: complex, reach: float) -> None:
+    """Lower a field of one plane to the squared distance from segment pq, at the pixels' centres within `reach`."""
+    left, right, top, bottom = window(field, p, q, reach + 0.5)
+    for column in range(left & -LANES, right, LANES):
+        x = load(RAMP, 0) + (column - p.real) + 0.5
         for row in range(top, bottom):
-            for s in range(len(samples)):
-                x, y = xs + samples[s].real, np.float32(row - p.imag) + np.float32(samples[s].imag)
-                along = lesser(greater(x * (dx * inverse) + y * (dy * inverse), 0), 1)
-                x, away = x - along * dx, y - along * dy
-                at = (s * height + row) * width + column
-                store(field, at, lesser(x * x + away * away, load(field, at)))
+            at, y = row * field.shape[2] + column, np.float32(row - p.imag) + np.float32(0.5)
+            store(field, at, lesser(_squared_distance(x, y, p, q), load(field, at)))
+
+
+@inner
+def approach_quarters(field: np.ndarray, p: complex, q: complex, reach: float) -> None:
+    """The same for four planes, each measured in one quarter of the pixel.
+
+    Such lines are thin, so the lanes are the quarters of four pixels, and fewer of them fall beside the line. Rounding
+    can leave a trace of ink exactly at `reach`, so the window grows a little, though not into a further block of lanes.
+    """
+    _, height, width = field.shape
+    left, right, top, bottom = window(field, p, q, reach + 0.75)
+    wide_left, wide_right, _, _ = window(field, p, q, reach + 0.76)
+    for column in range(max(wide_left & -4, left & -LANES), min(wide_right, (right + LANES - 1) & -LANES), 4):
+        x = load(_COLUMNS, 0) + column % LANES + ((column & -LANES) - p.real) + load(_ACROSS, 0)
+        for row in range(top, bottom):
+            at, y = row * width + column, load(_DOWN, 0) + (row - p.imag)
+            nearest = lesser(_squared_distance(x, y, p, q), load_quarters(field, at, height * width))
+            store_quarters(field, at, height * width, nearest)
 
 
 @inner

@@ -28,8 +28,15 @@ def integer(key: int, counter: int, low: int, high: int) -> int:
 
 @inner
 def bits32(key: int, counter: int) -> np.uint32:
-    """32 random bits from 32-bit arithmetic alone, so that loops over the counter vectorise on any CPU."""
-    z = np.uint32(np.uint32(counter) * np.uint32(0x9E3779B9) + np.uint32(key))
-    z = np.uint32(np.uint32(z ^ (z >> np.uint32(16))) * np.uint32(0x85EBCA6B) + np.uint32(key >> 32))
-    z = np.uint32(np.uint32(z ^ (z >> np.uint32(13))) * np.uint32(0xC2B2AE35))
-    return np.uint32(z ^ (z >> np.uint32(16)))
+    """32 random bits from 32-bit arithmetic alone, so that loops over the counter vectorise on any CPU.
+
+    Numba's operators widen their operands to 64 bits, which halves the lanes. NumPy's functions don't.
+    """
+    z = np.add(np.multiply(np.uint32(counter), np.uint32(0x9E3779B9)), np.uint32(key))
+    z = np.add(np.multiply(_fold(z, 16), np.uint32(0x85EBCA6B)), np.uint32(key >> 32))
+    return _fold(np.multiply(_fold(z, 13), np.uint32(0xC2B2AE35)), 16)
+
+
+@inner
+def _fold(z: np.uint32, shift: int) -> np.uint32:
+    return np.bitwise_xor(z, np.right_shift(z, np.uint32(shift)))

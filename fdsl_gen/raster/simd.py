@@ -81,24 +81,76 @@ greater = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """The sixteen float32 values from `index` on."""
+    """The sixteen float32 or int32 values from `index` on."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, args[0], args[1], _FLOATS, LANES), align=4)
+        values = builder.load(_pointer(context, builder, array, args[0], args[1], _FLOATS, LANES), align=4)
+        return values if array.dtype == types.float32 else builder.sitofp(builder.bitcast(values, _INTS), _FLOATS)
 
-    return (_lanes(array, types.intp), generate) if array.dtype == types.float32 and array.layout == "C" else None
+    fits = array.dtype in (types.float32, types.int32) and array.layout == "C"
+    return (_lanes(array, types.intp), generate) if fits else None
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """Write the lanes from `index` on. A uint8 array takes their whole parts, which must lie in 0..255."""
+    """Write the lanes from `index` on. An int32 or uint8 array takes their whole parts, which must fit it."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        value = args[2] if array.dtype == types.float32 else builder.trunc(builder.fptosi(args[2], _INTS), _BYTES)
+        value = args[2] if array.dtype == types.float32 else builder.fptosi(args[2], _INTS)
+        if array.dtype == types.uint8:
+            value = builder.trunc(value, _BYTES)
         builder.store(value, _pointer(context, builder, array, args[0], args[1], value.type, LANES), align=1)
 
-    fits = array.dtype in (types.float32, types.uint8) and array.layout == "C"
+    fits = array.dtype in (types.float32, types.int32, types.uint8) and array.layout == "C"
     return (types.void(array, types.intp, _lanes), generate) if fits else None
+
+
+def _quarters(context: Any, builder: Any, kind: Any, array: Any, index: Any, stride: Any) -> list[Any]:
+    starts = [builder.add(index, builder.mul(stride, stride.type(k))) for k in range(4)]
+    return [_pointer(context, builder, kind, array, start, ir.VectorType(ir.FloatType(), 4), 4) for start in starts]
+
+
+def _lanes_of(builder: Any, a: Any, b: Any, chosen: range) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(chosen))(list(chosen)))
+
+
+@intrinsic
+def load_quarters(typing: Any, array: Any, index: Any, stride: Any) -> Any:
+    """Four float32 values from each of four places, `stride` apart from `index` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b, c, d = (builder.load(pointer, align=4) for pointer in _quarters(context, builder, array, *args))
+        return _lanes_of(builder, _lanes_of(builder, a, b, range(8)), _lanes_of(builder, c, d, range(8)), range(LANES))
+
+    return _lanes(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def store_quarters(typing: Any, array: Any, index: Any, stride: Any, lanes: Any) -> Any:
+    """The reverse of `load_quarters`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for k, pointer in enumerate(_quarters(context, builder, array, *args[:3])):
+            builder.store(_lanes_of(builder, args[3], args[3], range(4 * k, 4 * k + 4)), pointer, align=4)
+
+    return types.void(array, types.intp, types.intp, _lanes), generate
+
+
+@intrinsic
+def pick(typing: Any, array: Any, index: Any, which: Any, start: Any) -> Any:
+    """Look up the sixteen int32 values from `which[start]` on, each 0 to 7, in the float32 values from `index` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        eight, number = ir.VectorType(ir.FloatType(), 8), ir.IntType(32)
+        table = builder.load(_pointer(context, builder, array, args[0], args[1], eight, 8), align=4)
+        places = builder.load(_pointer(context, builder, which, args[2], args[3], _INTS, LANES), align=4)
+        halves = [eight(None), eight(None)]
+        for lane in range(LANES):  # LLVM makes one permutation of each half
+            value = builder.extract_element(table, builder.extract_element(places, number(lane)))
+            halves[lane // 8] = builder.insert_element(halves[lane // 8], value, number(lane % 8))
+        return _lanes_of(builder, halves[0], halves[1], range(LANES))
+
+    return _lanes(array, types.intp, which, types.intp), generate
 
 
 @intrinsic

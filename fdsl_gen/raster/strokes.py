@@ -3,16 +3,12 @@
 A sketch is a run of bytes: a 16-bit stroke count, then for each stroke a 16-bit n, n x-bytes and n y-bytes.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fdsl_gen.raster import pen
 from fdsl_gen.raster.jit import inner, kernel
 from fdsl_gen.raster.simd import LANES, load, splat, store
 
-_CENTRE = (0.5 + 0.5j,)
-_QUARTERS = (0.25 + 0.25j, 0.75 + 0.25j, 0.25 + 0.75j, 0.75 + 0.75j)
 _THIN = 3  # pixels; under this a line has detail within a pixel, and gets four samples
 
 
@@ -27,9 +23,9 @@ def paint(data: np.ndarray, starts: np.ndarray, frame: float, width: float, out:
     line = np.empty(field.shape[2], np.uint8)
     for i in range(len(out)):
         if len(field) == 4:
-            _sketch(data[starts[i] :], frame, scale, width * scale, _QUARTERS, field, dark)
+            _sketch(data[starts[i] :], frame, scale, width * scale, 4, field, dark)
         else:
-            _sketch(data[starts[i] :], frame, scale, width * scale, _CENTRE, field, dark)
+            _sketch(data[starts[i] :], frame, scale, width * scale, 1, field, dark)
         _develop(dark, line, out[i].ravel())
 
 
@@ -40,7 +36,7 @@ def _count(data: np.ndarray, at: int) -> int:
 
 @inner
 def _sketch(
-    data: np.ndarray, frame: float, scale: float, width: float, samples: Any, field: np.ndarray, dark: np.ndarray
+    data: np.ndarray, frame: float, scale: float, width: float, samples: int, field: np.ndarray, dark: np.ndarray
 ) -> None:
     right, bottom, at = 0, 0, 2
     for _ in range(_count(data, 0)):
@@ -49,7 +45,7 @@ def _sketch(
             right, bottom = max(right, np.int64(data[k])), max(bottom, np.int64(data[k + n]))
         at += 2 + 2 * n
     dx, dy, at = (frame - right) / 2, (frame - bottom) / 2, 2  # the least coordinates are ignored, as Google does
-    sample_size = 1 / np.sqrt(len(samples))
+    sample_size = 1 / np.sqrt(samples)
     reach = (width + sample_size) / 2
     for _ in range(_count(data, 0)):
         n = _count(data, at)
@@ -57,11 +53,14 @@ def _sketch(
             p = low = high = complex((data[at + 2] + dx) * scale, (data[at + 2 + n] + dy) * scale)
             for k in range(at + 2 + (n > 1), at + 2 + n):
                 q = complex((data[k] + dx) * scale, (data[k + n] + dy) * scale)
-                pen.approach(field, p, q, reach, samples)
+                if samples == 4:
+                    pen.approach_quarters(field, p, q, reach)
+                else:
+                    pen.approach(field, p, q, reach)
                 low = complex(min(low.real, q.real), min(low.imag, q.imag))
                 high = complex(max(high.real, q.real), max(high.imag, q.imag))
                 p = q
-            _composite(field, low, high, reach, width, sample_size, len(samples), dark)
+            _composite(field, low, high, reach, width, sample_size, samples, dark)
         at += 2 + 2 * n
 
 
@@ -80,7 +79,7 @@ def _composite(
     _, height, stride = field.shape
     left, right, top, bottom = pen.window(field, low, high, reach + 0.75)
     for row in range(top, bottom):
-        for at in range(row * stride + left, row * stride + right, LANES):
+        for at in range(row * stride + (left & -LANES), row * stride + right, LANES):
             ink = splat(0)
             for plane in range(planes):
                 ink = ink + pen.ink(load(field, plane * height * stride + at), width, sample_size)

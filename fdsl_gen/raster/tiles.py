@@ -1,7 +1,10 @@
 """Paints a tiling of one shape.
 
 The picture repeats every `height` rows, except for its colours. So the shapes are worked out once, for one band of
-that height, as runs of pixels and a shade. Each band of the image is then block copies and one multiplication.
+that height, as runs of pixels and blocks of shade. Each band of the image is then block copies and multiplications.
+
+A ring is closed, runs clockwise on screen around its tile's centre, and shares its second half with the first halves
+of its neighbours. Tile (0, 0) is centred on the top left corner. Lengths are in pixels.
 """
 
 import math
@@ -9,14 +12,14 @@ import math
 import numpy as np
 
 from fdsl_gen.raster import pen
-from fdsl_gen.raster.borders import blend_borders, border_shares
+from fdsl_gen.raster.borders import blend_borders, find_borders, new_blender
+from fdsl_gen.raster.instructions import all_equal, darken
 from fdsl_gen.raster.jit import inner, kernel
-from fdsl_gen.raster.lattice import MARGIN, bounds, place
+from fdsl_gen.raster.lattice import MARGIN, Lattice, new_lattice, place, slot, visible_columns
 from fdsl_gen.raster.random import subkey
-from fdsl_gen.raster.simd import BLOCK, LANES, copy_block, load, load_word, store
-
-RUN = BLOCK // 3  # pixels that one block copy paints
-_SLAB_PIXELS = 8192  # so that what is painted stays in the first-level cache
+from fdsl_gen.raster.runs import find_runs, new_tracer
+from fdsl_gen.raster.simd import BLOCK, LANES, RAMP, copy_block, load, splat, store, where_less
+from fdsl_gen.raster.spans import copy, fill
 
 
 @inner
@@ -35,128 +38,107 @@ def paint(
     keys: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Paint `out[i]` with copies of `rings[i]`, in columns `pitches[i]` apart. Lengths are in pixels.
-
-    A ring is closed, runs clockwise on screen around its tile's centre, and shares its second half with the first
-    halves of its neighbours. Tile (0, 0) is centred on the top left corner.
+    """Paint `out[i]` with copies of `rings[i]`, in columns `pitches[i]` apart.
 
     An outline of a pixel or more hides one of the two tiles in each border pixel. Under a thinner one, `blend` mixes
     them by area. It is True or None, so that the code for it is compiled only when it is used.
     """
     size = out.shape[1]
-    bands = -(-size // height)
-    rows = bands + 2 * MARGIN  # a tile's slot is (column + MARGIN) * rows + row + MARGIN
-    steps = np.zeros((height, size + 1), np.int32)
-    field = pen.new_field(1, height, size)
-    slab = min(max(_SLAB_PIXELS // size, 1), height) if blend is None else height  # rows painted at a time
-    runs = np.empty((slab * size + 1, 2), np.int32)
-    line = np.empty(field.shape[2], np.uint8)
-    shade = np.empty((slab, size * 3), np.uint8)
-    canvas = np.empty(slab * size * 3 + BLOCK, np.uint8)
+    tracer, field = new_tracer(height, size), pen.new_field(1, height if outline else 0, size)
+    blocks, shades = np.empty((field.size // LANES + 1, 2), np.int32), np.empty(field.size, np.uint8)
+    last_band = np.empty(height * size * 3 + BLOCK, np.uint8)  # blocks overshoot, so it can't be painted in place
+    if blend is not None:
+        blender = new_blender(rings, height, size)
     for i in range(len(out)):
-        ring, pitch = rings[i], pitches[i]
-        columns = int(size / pitch) + 2 * MARGIN + 1
-        swatches = np.empty(((columns + 1) * rows, BLOCK // 8), np.int64)
-        _mix(keys[i], rows, swatches)
-        _trace(ring, pitch, columns, rows, outline, steps, field)
+        ring, lattice, image = rings[i], new_lattice(size, pitches[i], height), out[i].ravel()
+        swatches = np.empty(((lattice.columns + 1) * lattice.rows, BLOCK // 8), np.int64)
+        _mix(keys[i], lattice, swatches)
+        runs, shaded = find_runs(ring, lattice, outline, tracer), 0
+        if outline:
+            _draw_outline(ring, lattice, outline, field)
+            shaded = _shade(field, outline, size, blocks, shades)
         if blend is not None:
-            pixels, shares = border_shares(ring, pitch, columns, rows, height, size)
-        for top in range(0, height, slab):
-            bottom = min(top + slab, height)
-            count = _collect_runs(steps[top:bottom], height > 2 * RUN, columns * rows - 1, runs)
-            _shade(field[0, top:bottom], outline, line, shade)
-            for band in range(bands):
-                for r in range(count):  # a copy overshoots its run, and the next one paints over that
-                    copy_block(canvas, runs[np.uint64(r), 0], swatches, (runs[np.uint64(r), 1] + band) * (BLOCK // 8))
-                if blend is not None:
-                    blend_borders(pixels, shares, swatches[band:], canvas)
-                _darken(canvas, shade.ravel(), out[i, band * height + top : band * height + bottom].ravel())
+            borders = find_borders(ring, lattice, blender)
+        for band, top in enumerate(range(0, size, height)):
+            canvas = image[top * size * 3 :] if top + height < size else last_band
+            _fill(runs, swatches[band:], canvas)
+            if blend is not None:
+                blend_borders(borders, swatches[band:], canvas)
+            for b in range(shaded):
+                darken(canvas, 3 * blocks[b, 1], shades, b * LANES)
+        copy(last_band, image[top * size * 3 :])
+
+
+@kernel
+def number_tiles(rings: np.ndarray, pitches: np.ndarray, height: int, masks: np.ndarray) -> None:
+    """Give each pixel the number of the tile at its centre. Tiles count from 1 as reading meets them, up to 255."""
+    size = masks.shape[1]
+    tracer = new_tracer(height, size)
+    for i in range(len(masks)):
+        lattice = new_lattice(size, pitches[i], height)
+        runs, numbers, count = (
+            find_runs(rings[i], lattice, 0.0, tracer),
+            np.zeros((lattice.columns + 1) * lattice.rows, np.uint8),
+            0,
+        )
+        for band, top in enumerate(range(0, size, height)):
+            pixels = masks[i, top : top + height].ravel()
+            for r in range(np.searchsorted(runs[:, 0], len(pixels))):
+                tile, stop = runs[r, 1] + band, runs[r + 1, 0] if r + 1 < len(runs) else len(pixels)
+                if not numbers[tile]:
+                    numbers[tile] = count = min(count + 1, 255)
+                fill(pixels[runs[r, 0] : stop], numbers[tile])
 
 
 @inner
-def _mix(key: int, rows: int, swatches: np.ndarray) -> None:
+def _mix(key: int, lattice: Lattice, swatches: np.ndarray) -> None:
     """Fill each tile's block with its colour, over and over."""
-    for column in range(len(swatches) // rows):
-        for row in range(rows):
-            c = colour(key, column - MARGIN, row - MARGIN)
+    for column in range(-MARGIN, len(swatches) // lattice.rows - MARGIN):
+        for row in range(-MARGIN, lattice.rows - MARGIN):
+            c = colour(key, column, row)
             words = (c | c << 24 | c << 48, c >> 16 | c << 8 | c << 32 | c << 56, c >> 8 | c << 16 | c << 40)
             for w in range(BLOCK // 8):
-                swatches[column * rows + row, w] = words[w % 3]
+                swatches[np.uint64(slot(column, row, lattice)), w] = words[w % 3]
 
 
 @inner
-def _trace(
-    ring: np.ndarray, pitch: float, columns: int, rows: int, outline: float, steps: np.ndarray, field: np.ndarray
-) -> None:
-    """Walk one tile of each column, noting in `steps` where its slot starts and ends, and in `field` its outline."""
-    height, size = steps.shape[0], steps.shape[1] - 1
-    reach = outline / 2 + 0.5
-    across = bounds(ring)[0] + reach
-    for column in range(-MARGIN, columns - MARGIN):
-        if not -across < column * pitch < size + across:
-            continue
-        for s in range(len(ring) - 1):
-            p, q = place(ring[s], column, pitch, height), place(ring[s + 1], column, pitch, height)
-            low, high = min(p.imag, q.imag), max(p.imag, q.imag)
-            sign = 1 if (q.imag < p.imag) != (column & 1) else -1
-            slope = (q.real - p.real) / (q.imag - p.imag)
-            for y in range(math.ceil(low - 0.5), math.ceil(high - 0.5)):
-                x = min(max(math.ceil(p.real + (y + 0.5 - p.imag) * slope - 0.5), 0), size)
-                band = math.floor((y + 0.5) * (1 / height))
-                steps[np.uint64(y - band * height), np.uint64(x)] += sign * ((column + MARGIN) * rows + MARGIN - band)
-            if outline > 0 and s < len(ring) // 2:
-                for band in range(math.floor((low - reach) / height), math.floor((high + reach) / height) + 1):
-                    shift = complex(0, band * height)
-                    pen.approach(field, p - shift, q - shift, reach, (0.5 + 0.5j,))
+def _fill(runs: np.ndarray, swatches: np.ndarray, canvas: np.ndarray) -> None:
+    """A copy overshoots its run, and the next one paints over that."""
+    for r in range(len(runs)):
+        copy_block(canvas, 3 * runs[r, 0], swatches, runs[r, 1] * (BLOCK // 8))
 
 
 @inner
-def _collect_runs(steps: np.ndarray, sparse: bool, last_slot: int, runs: np.ndarray) -> int:
-    """List these rows' runs as (byte position, slot), none longer than `RUN`, and clear `steps`."""
-    height, size = steps.shape[0], steps.shape[1] - 1
-    count = 0
+def _draw_outline(ring: np.ndarray, lattice: Lattice, outline: float, field: np.ndarray) -> None:
+    """Lower the band's field to the squared distance from the first half of each tile's ring."""
+    height, reach = lattice.height, outline / 2 + 0.5
+    first, stop = visible_columns(ring, lattice, reach)
+    for leftmost in (first, first + 1):
+        for s in range(len(ring) // 2):
+            start, end = place(ring[s], leftmost, lattice).imag, place(ring[s + 1], leftmost, lattice).imag
+            low, high = min(start, end) - reach, max(start, end) + reach
+            for band in range(math.floor(low / height), math.floor(high / height) + 1):
+                shift = complex(0, band * height)
+                for column in range(leftmost, stop, 2):
+                    p, q = place(ring[s], column, lattice), place(ring[s + 1], column, lattice)
+                    pen.approach(field, p - shift, q - shift, reach)
+
+
+@inner
+def _shade(field: np.ndarray, outline: float, size: int, blocks: np.ndarray, shades: np.ndarray) -> int:
+    """Note the light, of 255, that the outline leaves in each block of `LANES` pixels near it, and clear `field`.
+
+    A block is listed as its place in the field and in the band. Returns how many there are.
+    """
+    _, height, stride = field.shape
+    count = np.uint64(0)
     for y in range(height):
-        slot, words = 0, steps[y].view(np.uint8)
-        for start in range(0, size, RUN):
-            always, end = True, min(start + RUN, size)
-            if sparse and start + RUN < size and not _any_step(words, 4 * start):
-                end = start + 1
-            for x in range(start, end):  # no branch: an entry is kept only where a run starts
-                step = steps[y, np.uint64(x)]
-                slot += step
-                runs[np.uint64(count), 0], runs[np.uint64(count), 1] = (y * size + x) * 3, slot
-                count += (step != 0) | always
-                always = False
-        for x in range(size + 1):
-            steps[y, x] = 0
-    for r in range(count):  # in a sliver where flattened edges cross, the sum is no tile's slot
-        runs[r, 1] = min(max(runs[r, 1], 0), last_slot)
-    return count
-
-
-@inner
-def _any_step(row: np.ndarray, at: int) -> bool:
-    found = 0
-    for word in range(0, 4 * RUN, 8):
-        found |= load_word(row, at + word)
-    return found != 0
-
-
-@inner
-def _shade(field: np.ndarray, outline: float, line: np.ndarray, shade: np.ndarray) -> None:
-    """Turn distances into the light, of 255, that the outline leaves to each byte, and clear `field`."""
-    for y in range(len(field)):
-        for x in range(0, len(line), LANES):
-            at = y * len(line) + x
-            distance = load(field, at)
-            store(line, x, 255.5 - pen.ink(distance, outline, 1.0) * 255)
-            store(field, at, distance * 0 + pen.FAR)
-        row = shade[y]
-        for x in range(len(row) // 3):
-            row[3 * x] = row[3 * x + 1] = row[3 * x + 2] = line[x]
-
-
-@inner
-def _darken(canvas: np.ndarray, shade: np.ndarray, out: np.ndarray) -> None:
-    for b in range(len(out)):
-        out[b] = np.uint16(np.uint16(canvas[b]) * np.uint16(shade[b]) + np.uint16(255)) >> 8
+        for x in range(0, size, LANES):  # no branch: an entry is kept only if a line came near
+            blocks[count, 0], blocks[count, 1] = y * stride + x, y * size + x
+            count += np.uint64(not all_equal(field, y * stride + x, pen.FAR))
+    for b in range(np.int64(count)):
+        at = blocks[b, 0]
+        light = 255.5 - pen.ink(load(field, at), outline, 1.0) * 255
+        store(shades, b * LANES, where_less(load(RAMP, 0), size - np.uint32(at) % np.uint32(stride), light, 255))
+        store(field, at, splat(pen.FAR))
+    return np.int64(count)

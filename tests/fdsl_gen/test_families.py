@@ -29,7 +29,7 @@ DIGESTS = {
     "leaves 1": "30f586fca5fa85d3",
     "colour-fractal 1": "41838d85c8f2b17a",
     "tiledb 1, no outline": "7e9b580928aa0356",
-    "bezier 1, reduced and enlarged": "ce2448b2c697ab97",
+    "bezier 1, reduced and enlarged": "d05f7935df86d5d3",
     "fractal 1, reduced and enlarged": "ebd1d2b68bb0a078",
     "visualatom 1, reduced and enlarged": "0a6d8e84b5b0e407",
 }

@@ -13,7 +13,7 @@ from benchmarks.speed.peers import construction
 from fdsl_gen import BezierCurveDB, PerlinNoiseDB, VisualAtom
 from fdsl_gen.families.bezier import control_point
 from fdsl_gen.families.shells import shell_pair
-from fdsl_gen.raster import chaos, noise
+from fdsl_gen.raster import chaos, noise, patches
 from fdsl_gen.raster.blank import blank_rows
 from fdsl_gen.raster.curves import turn
 from fdsl_gen.raster.random import bits32, integer, subkey, uniform
@@ -113,8 +113,10 @@ def test_one_dimensional_noise_is_centred_and_small():
     assert abs(values.mean()) < 0.005 and 0.1 < values.std() < 0.3 and np.abs(values).max() <= 0.5
 
 
-def test_the_chaos_game_agrees_with_pasting_point_by_point():
-    system = np.array([[0.5, 0.1, 0, 0.5, 0, 0, 0.3], [0.5, 0, 0.2, 0.5, 1, 0, 0.5], [0.4, 0, 0, -0.5, 0.5, 1, 0.2]])
+@pytest.mark.parametrize("map_count", [3, 8, 11])
+def test_the_chaos_game_agrees_with_pasting_point_by_point(map_count):
+    random = np.random.default_rng(map_count)
+    system = np.c_[random.uniform(-0.6, 0.6, (map_count, 6)), random.dirichlet(np.ones(map_count))]
     count, size, maps, x, y, orbit = (
         4096,
         70,
@@ -134,24 +136,26 @@ def test_the_chaos_game_agrees_with_pasting_point_by_point():
     for number, (column, row) in enumerate(
         ((points - points.min(0)) / np.ptp(points, axis=0) * 57.99994 + 6).astype(int), 1
     ):
-        expected[row - 1 : row + 2, column - 1 : column + 2] = (chaos.mask(8, number) >> np.arange(9) & 1).reshape(
+        expected[row - 1 : row + 2, column - 1 : column + 2] = (patches.mask(8, number) >> np.arange(9) & 1).reshape(
             3, 3
         ) * 127
 
     stamps, out = np.empty((size + 2,) * 2, np.int32), np.empty((4, size, size, 1), np.uint8)
-    assert chaos.play(system, 5, 6, np.empty((2, count), np.float32), stamps)
-    chaos.paste(stamps, np.full(4, 8), np.arange(4), 127, np.arange(4), out)
+    played, box = np.empty((2, count), np.float32), np.empty(4, np.float32)
+    assert chaos.play(system, 5, played, box)
+    patches.stamp(played, box, 6, stamps)
+    patches.paste(stamps, np.full(4, 8), np.arange(4), 127, np.arange(4), out)
     for image, flipped in zip(
         out[..., 0], (expected, expected[:, ::-1], expected[::-1], expected[::-1, ::-1]), strict=True
     ):
         assert (image != flipped).mean() < 0.003
-    assert {int(chaos.mask(8, n)) for n in range(10_000)} == set(range(1, 512))
+    assert {int(patches.mask(8, n)) for n in range(10_000)} == set(range(1, 512))
 
 
 @given(st.lists(st.floats(width=32) | st.floats(-2, 2), min_size=12, max_size=12))
 def test_wild_systems_stay_inside_the_image(numbers):
     guarded = np.full((3, 34, 34), -7, np.int32)
-    drawn = chaos.play(
-        np.c_[np.reshape(numbers, (2, 6)), [0.5, 0.5]], 1, 1, np.empty((2, 1008), np.float32), guarded[1]
-    )
+    points, box = np.empty((2, 1008), np.float32), np.empty(4, np.float32)
+    if drawn := chaos.play(np.c_[np.reshape(numbers, (2, 6)), [0.5, 0.5]], 1, points, box):
+        patches.stamp(points, box, 1, guarded[1])
     assert (guarded[::2] == -7).all() and (guarded[1] > 0).sum() == (guarded[1, 2:-2, 2:-2] > 0).sum() >= drawn

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fdsl_gen import BezierCurveDB, FractalDB, UsageError, VisualAtom
-from fdsl_gen.raster.lines import widen
+from fdsl_gen.raster import lines
 from tests.support import everything
 
 thin_families = pytest.mark.parametrize("family", [BezierCurveDB, FractalDB, VisualAtom])
@@ -52,11 +52,12 @@ def test_a_brightened_image_is_still_the_same_picture():
 
 @pytest.mark.parametrize(("width", "shares"), [(1.5, [0.25, 1, 0.25]), (3, [1, 1, 1]), (4, [0.5, 1, 1, 1, 0.5])])
 def test_widening_is_a_box_filter(width, shares):
-    coverage = np.random.default_rng(0).integers(0, 999, (20, 20), np.int32)
+    coverage, out = lines.new_sheet(70)[0], np.empty((70, 70), np.uint8)
+    coverage[5:71, 40:71] = np.random.default_rng(0).integers(0, 50, (66, 31))
     box = np.outer(shares, shares) / width
-    expected = cv2.filter2D(coverage.astype(float), -1, box, borderType=cv2.BORDER_CONSTANT)
-    widen(coverage, float(width))
-    assert np.abs(coverage - expected).max() < 0.51
+    expected = cv2.filter2D(coverage[1:71, 1:71].astype(float), -1, box, borderType=cv2.BORDER_CONSTANT)
+    lines.develop_wide(coverage, float(width), np.arange(256, dtype=np.uint8), out)
+    assert np.abs(out - expected).max() < 0.51 and not coverage.any()
 
 
 @thin_families

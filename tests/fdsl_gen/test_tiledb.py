@@ -109,3 +109,22 @@ def test_extreme_ranges_render_or_are_refused():
     assert data.read(np.arange(len(data))).std() > 30
     with pytest.raises(Error, match="quarter"):
         TileDB(outline=9)
+
+
+@pytest.mark.parametrize("size", [32, 103, 256])
+def test_a_mask_numbers_the_tile_at_each_pixels_centre(size):
+    data, rows = TileDB(size=size, masks=True), np.arange(3) * 200_003
+    out, masks = np.empty((3, *data.shape), np.uint8), np.empty((3, size, size), np.uint8)
+    data.render_masked(*np.divmod(rows, data.instances), np.arange(3), out, masks)
+    images, tilings = painted(TileDB(size=size), rows)
+    assert np.array_equal(out, images)
+    for mask, tiling in zip(masks, tilings, strict=True):
+        y, x = np.mgrid[:size, :size] + 0.5
+        polygons = [shapely.Polygon(np.add(tiling.outlines[m], (left, top))) for left, top, m, *_ in tiling.tiles]
+        numbers = [np.unique(mask[shapely.contains_xy(tile, x, y)]) for tile in polygons]
+        assert max(map(len, numbers)) == 1 and sorted(np.concatenate(numbers)) == list(range(1, mask.max() + 1))
+
+
+def test_more_tiles_than_a_mask_can_number_are_refused():
+    with pytest.raises(Error, match="raise tile_height"):
+        TileDB(tile_height=12, masks=True)
