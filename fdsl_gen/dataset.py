@@ -133,10 +133,12 @@ class Dataset(ABC):
         row, count = operator.index(index), len(self)
         if not -count <= row < count:
             raise IndexError(f"index {row} is outside a dataset of {count:,} images")
+        rows, images = np.array([row := row % count]), np.empty((1, *self.shape), np.uint8)
         if self.masked_items:
-            return self.__getitems__([row])[0]
-        images = np.empty((1, *self.shape), np.uint8)
-        self._read(np.array([row := row % count]), images)
+            self._read_masked(rows, images, masks := np.empty(images.shape[:3], np.uint8))
+            image, mask = self._transformed_together(images[0], masks[0])
+            return image, self._label(row), mask
+        self._read(rows, images)
         return self._transformed(images[0]), self._label(row)
 
     def _label(self, row: int) -> int:

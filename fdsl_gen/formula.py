@@ -89,9 +89,12 @@ class Formula(_Declared, Dataset):
 
     def render(self, categories: np.ndarray, instances: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         """Fill `out`, given each image's random key. Held-out instances are numbered -1, -2 and so on."""
-        for i, pair in enumerate(zip(category_keys(self.seed, categories).tolist(), keys.tolist(), strict=True)):
-            image = np.asarray(self.draw(*(np.random.Generator(np.random.PCG64(key % 2**64)) for key in pair)))
-            if image.dtype != np.uint8 or np.atleast_3d(image).shape != self.shape:
+        from fdsl_gen.generators import generators
+
+        fitting = (self.shape, self.shape[:2]) if self.channels == 1 else (self.shape,)
+        for i, pair in enumerate(zip(generators(category_keys(self.seed, categories)), generators(keys), strict=True)):
+            image = np.asarray(self.draw(*pair))
+            if image.dtype != np.uint8 or image.shape not in fitting:
                 raise Error(f"draw must return uint8 {self.shape}, but returned {image.dtype} {image.shape}")
             out[i] = image.reshape(self.shape)
 

@@ -1,5 +1,6 @@
 """Several datasets as one."""
 
+import bisect
 import copy
 import math
 import numbers
@@ -109,9 +110,14 @@ class Mix(Dataset):
     def _by_part(self, rows: np.ndarray) -> Iterator[tuple[int, Dataset, np.ndarray, np.ndarray]]:
         """For each part among these rows: its number, its data, its places in `rows`, and its own rows."""
         owners = self._starts.searchsorted(rows, "right") - 1
-        for i, (number, data) in enumerate(self._members):
-            if len(places := np.flatnonzero(owners == i)):
-                yield number, data, places, rows[places] - self._starts[i]
+        for i in np.bincount(owners).nonzero()[0].tolist():
+            places = (owners == i).nonzero()[0]
+            yield *self._members[i], places, rows[places] - self._starts[i]
+
+    def _label(self, row: int) -> int:
+        i = bisect.bisect_right(self._starts, row) - 1
+        number, data = self._members[i]
+        return int(self._first_labels[number] + data._label(row - int(self._starts[i])))
 
     def _labels(self, rows: np.ndarray) -> np.ndarray:
         labels = np.empty(len(rows), np.int64)

@@ -27,6 +27,7 @@ from fdsl_gen import cli as fdsl
 from sketch_builder import cli as sketch
 from sketch_builder import download
 from sketch_builder.catalogue import catalogue
+from tests.fdsl_gen import formulas
 from tests.support import binary, everything, flip_byte, quickdraw_folder, registered, scribbles, serving
 
 SUITE = """
@@ -45,6 +46,11 @@ evaluations = 1
 """
 JOBS = {
     "build": (fdsl.main, "tiledb --categories 6 --instances 100 --val-instances 9 --out out"),
+    "build with masks": (
+        fdsl.main,
+        "squares.py:Squares+perlin --masks --categories 6 --instances 150 --size 128 --out out",
+    ),
+    "build of a user's formula": (fdsl.main, "squares.py:Speckles --val-instances 9 --out out"),
     "sketch build": (
         sketch.main,
         "--classes cat,dog --source source --size 160 --train-per-class 900 --test-per-class 50 --out out",
@@ -101,9 +107,14 @@ def content(job):
         return [(stage["losses"], stage["accuracy"]) for stage in run], tensors
     try:
         splits = fdsl_gen.load(OUT).splits().values()
-        return [(hash(everything(data).tobytes()), data.targets.tolist(), data.classes) for data in splits]
+        return [(_pixels(data), data.targets.tolist(), data.classes) for data in splits]
     except fdsl_gen.Error:
         return None
+
+
+def _pixels(data):
+    layers = data.read_masked(np.arange(len(data))) if data.has_masks else [everything(data)]
+    return [hash(layer.tobytes()) for layer in layers]
 
 
 def clear():
@@ -121,6 +132,8 @@ def prepare():
     import benchmarks.study  # noqa: F401
 
     Path("suite.toml").write_text(SUITE)
+    shutil.copy(formulas.__file__, "squares.py")
+    fdsl_gen.Mix([formulas.Squares(), formulas.Speckles(size=32)]).read([0, -1])
     fdsl_gen.write(fdsl_gen.TileDB(categories=6, instances=100, size=128), "data")
     fdsl_gen.PerlinNoiseDB(size=32).read([0])
     sketch.select(
@@ -160,7 +173,7 @@ def campaign(kills, others, seed):
     for _ in range(others):
         for job in JOBS:
             disturb(job, "no room to write", room=int(2 ** chance.uniform(8, 14 if "folder" in job else 17)))
-        for job in ("build", "sketch build"):
+        for job in (job for job in JOBS if "build" in job):
             for fault, pattern in (("a byte of a shard", "*.h5"), ("a byte of the manifest", "manifest.json")):
                 execute(*JOBS[job])
                 path = chance.choice(sorted(OUT.glob(pattern)))
@@ -215,9 +228,7 @@ def main():
     for fault in dict.fromkeys(key[0] for key in counts):
         jobs = [job for job in JOBS if counts[fault, job, "faults"]]
         times, noticed = (sum(counts[fault, job, kind] for job in jobs) for kind in ("faults", "noticed"))
-        print(
-            f"| {fault} | {'all five' if len(jobs) == len(JOBS) else ', '.join(jobs)} | {times} | {noticed} | {times} |"
-        )
+        print(f"| {fault} | {'all' if len(jobs) == len(JOBS) else ', '.join(jobs)} | {times} | {noticed} | {times} |")
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from fdsl_gen.store.workers import run_locally
 
 _SHARD_OVERHEAD, _CHUNK_OVERHEAD = 8192, 24  # bytes that HDF5 adds
 _SPOT_CHECKS = 32
+_MOST_WITHIN = 64  # more shards than half of this hold too much for one core to compress
 
 
 def write(
@@ -58,14 +59,17 @@ def write(
     # Where only the pixels can tell which code drew a shard, all of them are compared.
     unknown_code = CODE in asked and CODE not in plan.recipe
     samples = manifests.MOST_SHARD_IMAGES if unknown_code else max(_SPOT_CHECKS // len(plan.shards), 2)
-    job = tasks.Job(folder.absolute(), data.splits(), plan.recipe, samples)
+    # A user's `draw` can be slow even for a dataset of a few shards. Then the cores share each shard in turn.
+    most_shards = max(map(len, plan.splits.values()))
+    within_shards = not data.threadsafe and not scheduler and 2 * most_shards <= min(workers, _MOST_WITHIN)
+    job = tasks.Job(folder.absolute(), data.splits(), plan.recipe, samples, workers if within_shards else 1)
 
     with ExitStack() as stack:
         runner: Callable[..., list[Shard | None]]
         if scheduler:
             runner = functools.partial(cluster.run_on_cluster, stack.enter_context(cluster.connect(scheduler)))
         else:
-            runner = functools.partial(run_locally, workers=workers, threads=data.threadsafe)
+            runner = functools.partial(run_locally, workers=1 if within_shards else workers, threads=data.threadsafe)
 
         def run(task: tasks.Task, entries: list[Shard], title: str) -> dict[str, Shard]:
             with progress_bar(sum(entry.count for entry in entries), "image", progress, desc=title) as bar:

@@ -12,10 +12,12 @@ import msgspec
 import numpy as np
 import xxhash
 
+from fdsl_gen.batches import Batches
 from fdsl_gen.dataset import Dataset
 from fdsl_gen.errors import Error
 from fdsl_gen.store import chunks
 from fdsl_gen.store.manifest import FORMAT_VERSION, Shard
+from fdsl_gen.subset import Subset
 
 SEAL_BYTES = 16  # a shard ends in the XXH3-128 of all before, so it can be checked without a manifest
 LAYERS = (("images", "chunks"), ("masks", "mask_chunks"))  # each array of pixels, and the table of its chunks
@@ -50,7 +52,7 @@ class Digests:
         return {name: hashed.hexdigest() for name, hashed in self._hashes.items()}
 
 
-def write(path: Path, data: Dataset, entry: Shard, advance: Callable[[int], None]) -> Shard:
+def write(path: Path, data: Dataset, entry: Shard, advance: Callable[[int], None], processes: int = 1) -> Shard:
     """Write the entry's rows of `data`, calling `advance` with each number of images done."""
     import h5py
 
@@ -65,7 +67,7 @@ def write(path: Path, data: Dataset, entry: Shard, advance: Callable[[int], None
             for (name, table), shape in zip(LAYERS, data.layers(data.has_masks), strict=False)
         }
         encoders = [chunks.Encoder(per_chunk, many) for _ in stores]
-        for block, *layers in data.blocks(rows, per_chunk, data.has_masks):
+        for block, *layers in _blocks(data, rows, per_chunk, processes):
             hashes.update(layers)
             for store, encoder, pixels in zip(stores.values(), encoders, layers, strict=True):
                 first, corner = block[0] - entry.start, (0,) * (pixels.ndim - 1)
@@ -85,6 +87,17 @@ def write(path: Path, data: Dataset, entry: Shard, advance: Callable[[int], None
         raw.write(seal := checksum.digest())
         checksum.update(seal)
         return msgspec.structs.replace(entry, bytes=raw.tell(), checksum=checksum.hexdigest(), **digests)
+
+
+def _blocks(data: Dataset, rows: np.ndarray, per_chunk: int, processes: int) -> Iterator[tuple[np.ndarray, ...]]:
+    """`data.blocks`, drawn by this thread or by several processes."""
+    if processes == 1:
+        yield from data.blocks(rows, per_chunk, data.has_masks)
+        return
+    step = per_chunk * processes * 4
+    batches = Batches(Subset(data, rows), step, shuffle=False, workers=processes, masks=data.has_masks)
+    for i, (images, _, *masks) in enumerate(batches):
+        yield rows[i * step : (i + 1) * step], images, *masks
 
 
 def _chunk_places(store: Any) -> np.ndarray:

@@ -23,6 +23,7 @@ class Job(Work):
     splits: dict[str, Dataset]
     recipe: dict[str, Any]
     samples: int  # images that are rendered again from each shard found on disk
+    processes: int = 1  # that share the drawing of each shard
 
 
 Task = Callable[[Job, Shard], Shard | None]
@@ -62,7 +63,7 @@ def make(job: Job, entry: Shard) -> Shard | None:
     path = job.folder / entry.file
     try:
         with staged(path, lambda: check_owner(job.folder, job.recipe)) as temporary, job.core:
-            return shard.write(temporary, job.splits[entry.split], entry, job.advance)
+            return shard.write(temporary, job.splits[entry.split], entry, job.advance, job.processes)
     except FileNotFoundError:  # a build that finished first, or took the folder over, removed the temporary file
         check_owner(job.folder, job.recipe)
         if not path.exists():

@@ -24,6 +24,18 @@ class Squares(fdsl_gen.Formula):
         out[:] = masks[..., None] * 60
 
 
+class Speckles(fdsl_gen.Formula):
+    """A formula with a `draw`, which therefore runs in processes."""
+
+    channels = 1
+    categories: int = 6
+    instances: int = 400
+    size: int = 128
+
+    def draw(self, category, instance):
+        return instance.integers(category.integers(20, 256), size=self.shape, dtype=np.uint8)
+
+
 def owners(images):
     """The masks that belong to images of `Squares`."""
     return images[..., 0] // 60

@@ -33,7 +33,9 @@ def test_a_subset_follows_its_rows_and_labels_when_they_are_replaced():
 def test_a_mixture_is_its_parts_end_to_end_with_grey_made_rgb(rows):
     mix = Mix([TILES, NOISE])
     assert np.array_equal(mix.read(rows), np.concatenate([everything(TILES), everything(NOISE).repeat(3, 3)])[rows])
-    assert np.array_equal(mix.labels(rows), np.r_[TILES.targets, NOISE.targets + 2][rows])
+    assert (
+        mix.labels(rows).tolist() == [mix[row][1] for row in rows] == [*np.r_[TILES.targets, NOISE.targets + 2][rows]]
+    )
 
 
 def test_classes_are_kept_apart_even_within_one_family():

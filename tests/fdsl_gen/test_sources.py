@@ -13,6 +13,7 @@ import pytest
 
 from fdsl_gen import Batches, Error, Mix, PerlinNoiseDB, Subset, TileDB, load, write
 from fdsl_gen.cli import main
+from fdsl_gen.generators import generators
 from fdsl_gen.sources import find_family, split_source
 from tests.support import everything
 
@@ -33,6 +34,7 @@ class Bars(fdsl_gen.Formula):
         columns = (np.arange(self.size) + instance.integers(99)) % category.integers(3, self.widest) == 0
         return np.tile(columns * np.uint8(GREY), (self.size, 1))
 """
+LEAVE_PID = "open(f'{os.getpid()}.pid', 'w').close()"
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +53,15 @@ def edit(path, old, new):
     status = Path(path).stat()
     Path(path).write_text(Path(path).read_text().replace(old, new))
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def before_returning(line):
+    edit("mine.py", "        return", f"        {line}\n        return")
+    edit("mine.py", "import numpy", "import os, numpy")
+
+
+def other_pids():
+    return {path.stem for path in Path().glob("*.pid")} - {str(os.getpid())}
 
 
 def test_a_file_is_a_command_with_options_help_workers_and_resume(call, small_shards):
@@ -169,23 +180,36 @@ def test_a_mixture_takes_stored_datasets_and_never_overwrites_them(call):
     assert "its own contents" in call(main, "tiles+mine.py:Bars", "--out", "tiles", "--overwrite")[2]
 
 
+def test_generators_are_numpys_own_for_the_same_keys():
+    keys = np.r_[0, 1, -1, 2**32 - 1, 2**32, np.random.default_rng(0).integers(-(2**63), 2**63, 200)]
+    for key, ours in zip(keys.tolist(), generators(keys), strict=True):
+        theirs = np.random.default_rng(key % 2**64)
+        assert ours.bit_generator.state == theirs.bit_generator.state
+    for _ in range(2):
+        assert ours.spawn(1)[0].random() == theirs.spawn(1)[0].random()
+    assert pickle.loads(pickle.dumps(ours)).random() == theirs.random()
+
+
 def test_batches_draw_in_the_same_processes_every_epoch_and_follow_a_subset():
-    edit(
-        "mine.py", "        return", "        __import__('pathlib').Path(f'{os.getpid()}.pid').touch()\n        return"
-    )
-    edit("mine.py", "import numpy", "import os, numpy")
+    before_returning(LEAVE_PID)
     expected = everything(data := find_family("mine.py:Bars")())
     batches = Batches(some := Subset(data, range(12)), 5, workers=2)
     for epoch in range(6):
         some.rows = np.arange(12) + epoch
         for taken, (images, _) in zip(range(epoch % 3 + 1), batches, strict=False):
             assert np.array_equal(images, expected[batches.rows(epoch)[5 * taken :][:5] + epoch])
-    assert 1 <= len({path.stem for path in Path().glob("*.pid")} - {str(os.getpid())}) <= 2
+    assert 1 <= len(other_pids()) <= 2
+
+
+def test_the_cores_share_a_dataset_of_one_shard():
+    before_returning(LEAVE_PID)
+    write(data := find_family("mine.py:Bars")(instances=111), "out", workers=2)
+    assert np.array_equal(everything(load("out")), everything(data)) and other_pids()
+    assert load("out").manifest.shards[0].digest == write(data, "alone", workers=1).shards[0].digest
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("1 / 0", "line 15: ZeroDivisionError"), ("os._exit(1)", "died")])
 def test_a_failure_in_a_drawing_process_reaches_the_caller(fault, cause):
-    edit("mine.py", "        return", f"        if os.getpid() != {os.getpid()}: {fault}\n        return")
-    edit("mine.py", "import numpy", "import os, numpy")
+    before_returning(f"if os.getpid() != {os.getpid()}: {fault}")
     with pytest.raises(Error, match=cause):
         list(Batches(find_family("mine.py:Bars")(), 4, workers=2))
