@@ -1,132 +1,90 @@
-"""Suites: TOML files of rows. A row is a chain of stages, and a stage is all the settings of one run of the loop."""
+"""Suites: TOML files of rows. A row is a chain of stages, each of which starts from the weights of the last."""
 
-import difflib
+import dataclasses
+import functools
+import json
 import tomllib
-from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
+from benchmarks.data.formulas import parameters_of
+from benchmarks.settings import Table, flattened, made, merged, names_of, nested, require_known
+from benchmarks.stage import Stage, layered
 from fdsl_gen import UsageError
 
 SCALES = ("cpu", "gpu", "paper")
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("suites").glob("*.toml"))}
 
-Count = Annotated[int, Meta(ge=1)]
-Natural = Annotated[int, Meta(ge=0)]
-Positive = Annotated[float, Meta(gt=0)]
-Share = Annotated[float, Meta(ge=0, lt=1)]
+Published = dict[str, dict[str, float]]  # by target, then by the paper's table
+Templates = dict[str, list[Table]]  # each name's definitions, from the suite extended first to the one that is run
 
 
-def require_known(name: str, known: Collection[str], kind: str) -> None:
-    if name not in known:
-        nearest = ", ".join(difflib.get_close_matches(name, known, 3, 0))
-        raise UsageError(f"there is no {kind} named {name!r}" + f": the nearest are {nearest}" * bool(known))
-
-
-class Stage(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """docs/training.md explains each setting."""
-
-    model: str = "resnet50"
-    weights: str = ""
-    seed: Natural | None = None
-
-    data: str = "target"
-    formula: dict[str, Any] = field(default_factory=dict)
-    stored: bool = False
-    per_class: Natural = 0
-    unlabelled: str = ""
-    unlabelled_per_class: Natural | None = None
-    test: str = ""
-
-    size: Annotated[int, Meta(ge=8, le=2048)] = 256
-    crop: Annotated[int, Meta(ge=8, le=2048)] = 224
-    shift: Natural = 0
-    flip: bool = False
-    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
-    std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
-    instance_norm: bool = False
-
-    epochs: Natural = 90
-    steps: Natural = 0
-    batch: Annotated[int, Meta(ge=2)] = 256
-    unlabelled_batch: Annotated[int, Meta(ge=2)] = 64
-    optimizer: Literal["sgd", "adamw"] = "sgd"
-    lr: Positive = 0.01
-    momentum: Share = 0.9
-    weight_decay: Annotated[float, Meta(ge=0)] = 1e-4
-    schedule: Literal["thirds", "cosine", "constant"] = "thirds"
-    warmup: Share = 0.0
-    average: Share = 0.0
-    norm_momentum: Share = 0.1
-    evaluations: Count = 10
-    terms: dict[str, dict[str, Any]] = field(default_factory=lambda: {"labels": {}})
-
-    def __post_init__(self) -> None:
-        if self.crop > self.size:
-            raise ValueError(f"crop ({self.crop}) must be at most size ({self.size})")
-
-
-class Row(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    name: Annotated[str, Meta(min_length=1)]
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    name: str
+    stages: list[Stage]
     about: str = ""
-    stages: Annotated[list[Stage], Meta(min_length=1)]
-    published: dict[str, dict[str, float]] = field(default_factory=dict)  # by target, then by the paper's table
-    sweep: tuple[str, str, int] | None = None  # the curve, the axis and the place on it
+    published: Published = field(default_factory=dict)
+    sweep: tuple[str, str, Any] | None = None  # the curve, the axis and the place on it
 
 
-class Suite(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+@dataclass(frozen=True, kw_only=True)
+class Suite:
     name: str
     scale: str
+    rows: list[Row]
     about: str = ""
-    seeds: Count = 1
+    seeds: int = 1
     target: str = "cifar10"
-    rows: Annotated[list[Row], Meta(min_length=1)]
 
     def only(self, names: list[str]) -> "Suite":
-        known = [row.name for row in self.rows]
+        known = {row.name: row for row in self.rows}
         for name in names:
             require_known(name, known, f"row of {self.name}")
-        return msgspec.structs.replace(self, rows=[self.rows[known.index(name)] for name in dict.fromkeys(names)])
+        return dataclasses.replace(self, rows=[known[name] for name in dict.fromkeys(names)])
 
 
-def load_suite(name: str, scale: str, overrides: dict[str, Any] | None = None) -> Suite:
-    """A built-in suite or a user's file at one scale. `overrides` apply to every stage."""
-    return make_suite(Path(name).stem, _read(name), scale, overrides)
+class _WrittenRow(Struct, kw_only=True, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(min_length=1)]
+    stages: Annotated[list[str | Table], Meta(min_length=1)]
+    about: str = ""
+    published: Table = {}
+    vary: Table = {}
 
 
-def make_suite(name: str, table: dict[str, Any], scale: str, overrides: dict[str, Any] | None = None) -> Suite:
+class _WrittenSuite(Struct, kw_only=True, forbid_unknown_fields=True):
+    rows: Annotated[list[Table], Meta(min_length=1)]
+    about: str = ""
+    seeds: Annotated[int, Meta(ge=1, le=100)] = 1
+    target: str = "cifar10"
+
+
+def load_suite(name: str, scale: str) -> Suite:
+    """A built-in suite or a user's file, at one scale."""
+    return make_suite(Path(name).stem, _read(name), scale)
+
+
+def make_suite(name: str, table: Table, scale: str) -> Suite:
     try:
-        table = _at_scale(table, scale)
-        templates = table.pop("stages", {})
-        for parent in reversed(_listed(table.pop("extends", []))):
-            inherited = _at_scale(_read(parent), scale)
-            templates = _merged(inherited.pop("stages", {}), templates)
-            table = {key: value for key, value in inherited.items() if key != "extends"} | table
-        rows = [variant for row in table.get("rows", []) for variant in _swept(_at_scale(row, scale))]
-        for row in rows:
-            row["stages"] = [
-                _stage(_merged(_expand(stage, templates, scale), overrides or {})) for stage in row["stages"]
-            ]
-        suite = msgspec.convert(table | {"name": name, "scale": scale, "rows": rows}, Suite)
-        if len({row.name for row in suite.rows}) < len(rows):
-            raise ValueError("two rows have the same name")
-        return suite
-    except KeyError as error:
-        raise UsageError(f"{name}: a row has no {error}") from None
-    except (ValueError, TypeError, AttributeError, RecursionError, msgspec.ValidationError) as error:
+        table, templates = _extended(table, scale, ())
+        written = msgspec.convert(table, _WrittenSuite)
+        rows = [
+            row
+            for given in written.rows
+            for row in _rows(msgspec.convert(_at_scale(given, scale), _WrittenRow), templates, scale)
+        ]
+        if len({row.name for row in rows}) < len(rows):
+            raise UsageError("two rows have the same name")
+    except (ValueError, msgspec.ValidationError) as error:
         raise UsageError(f"{name}: {error}".replace("`$.", "`")) from None
+    return Suite(name=name, scale=scale, rows=rows, about=written.about, seeds=written.seeds, target=written.target)
 
 
-def _stage(settings: dict[str, Any]) -> Stage:
-    for name in settings:
-        require_known(name, Stage.__struct_fields__, "setting")
-    return msgspec.convert(settings, Stage)
-
-
-def _read(name: str) -> dict[str, Any]:
+def _read(name: str) -> Table:
     try:
         return tomllib.loads(BUILT_IN.get(name, Path(name).expanduser()).read_text(encoding="utf-8-sig"))
     except OSError:
@@ -135,40 +93,77 @@ def _read(name: str) -> dict[str, Any]:
         raise UsageError(f"{name} is not UTF-8 TOML: {error}") from None
 
 
-def _listed(names: str | list[str]) -> list[str]:
-    return [names] if isinstance(names, str) else names
+def _listed(names: Any) -> list[str]:
+    return [names] if isinstance(names, str) else msgspec.convert(names, list[str])
 
 
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    return base | {
-        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in changes.items()
-    }
+def _at_scale(table: Table, scale: str) -> Table:
+    general = {key: value for key, value in table.items() if key not in SCALES}
+    return merged(general, msgspec.convert(table.get(scale, {}), Table))
 
 
-def _at_scale(table: dict[str, Any], scale: str) -> dict[str, Any]:
-    return _merged({key: value for key, value in table.items() if key not in SCALES}, table.get(scale, {}))
+def _extended(table: Table, scale: str, children: tuple[str, ...]) -> tuple[Table, Templates]:
+    """A suite's own keys over those of the suites that it extends, and the named stages of them all."""
+    own = _at_scale(table, scale)
+    inherited: Table = {}
+    templates: Templates = {}
+    for parent in _listed(own.pop("extends", [])):
+        if parent in children:
+            raise UsageError(f"{parent} extends itself")
+        keys, named = _extended(_read(parent), scale, (*children, parent))
+        inherited |= keys
+        for name, definitions in named.items():
+            templates[name] = templates.get(name, []) + [
+                one for one in definitions if one not in templates.get(name, [])
+            ]
+    for name, definition in msgspec.convert(own.pop("stages", {}), dict[str, Table]).items():
+        templates.setdefault(name, []).append(definition)
+    return inherited | own, templates
 
 
-def _expand(stage: str | dict[str, Any], templates: dict[str, Any], scale: str) -> dict[str, Any]:
-    """A stage's own settings over those of the templates that it uses, later ones winning."""
-    own = _at_scale({"use": stage} if isinstance(stage, str) else stage, scale)
-    settings: dict[str, Any] = {}
-    for name in _listed(own.pop("use", [])):
+def _layers(definitions: list[Table], templates: Templates, scale: str, users: tuple[str, ...] = ()) -> list[Table]:
+    """The tables that make up a stage, in the order in which they apply: those that it uses, and then its own."""
+    own = []
+    for definition in definitions:
+        own.append({key: value for key, value in definition.items() if key not in SCALES})
+        own.append(msgspec.convert(definition.get(scale, {}), Table).copy())
+    uses = [layer.pop("use") for layer in own if "use" in layer]
+    used = []
+    for name in _listed(uses[-1]) if uses else []:
         require_known(name, templates, "stage")
-        settings = _merged(settings, _expand(templates[name], templates, scale))
-    return _merged(settings, own)
+        if name in users:
+            raise UsageError(f"the stage {name} uses itself")
+        used += _layers(templates[name], templates, scale, (*users, name))
+    return used + own
 
 
-def _swept(row: dict[str, Any]) -> list[dict[str, Any]]:
-    """One row for each value in `vary`, which names parameters of the first stage's formula."""
-    variants = []
-    for axis, values in row.pop("vary", {}).items():
+def _stage(written: str | Table, templates: Templates, scale: str) -> Stage:
+    layers = _layers([{"use": written} if isinstance(written, str) else written], templates, scale)
+    stage = made(Stage, functools.reduce(layered, layers, {}))
+    return dataclasses.replace(stage, stated=frozenset(flattened(merged(*layers[-2:]))))
+
+
+def _rows(written: _WrittenRow, templates: Templates, scale: str) -> list[Row]:
+    """The row; or, with `vary`, one for each value of each setting or parameter of its first stage."""
+    first, *rest = (_stage(stage, templates, scale) for stage in written.stages)
+    if not written.vary:
+        published = msgspec.convert(written.published, Published)
+        return [Row(name=written.name, about=written.about, stages=[first, *rest], published=published)]
+    rows = []
+    for path, values in flattened(written.vary).items():
+        axis, path = ".".join(path), tuple(".".join(path).split("."))
+        if not isinstance(values, list) or not values:
+            raise UsageError(f"vary.{axis} must be a list of values")
+        if axis in parameters_of(first.data) or path[0] not in names_of(Stage):
+            path = ("formula", *path)
         for value in values:
-            first = {"use": row["stages"][0]} if isinstance(row["stages"][0], str) else row["stages"][0]
-            stages = [_merged(first, {"formula": {axis: value}}), *row["stages"][1:]]
-            name, published = f"{row['name']}-{value}-{axis}", row.get("published", {}).get(f"{axis}-{value}", {})
-            variants.append(
-                row | {"name": name, "stages": stages, "published": published, "sweep": (row["name"], axis, value)}
+            text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
+            row = Row(
+                name=f"{written.name}-{text}-{axis}",
+                about=written.about,
+                stages=[first.stating(nested(path, value)), *rest],
+                published=msgspec.convert(written.published.get(f"{axis}-{text}", {}), Published),
+                sweep=(written.name, axis, value),
             )
-    return variants or [row]
+            rows.append(row)
+    return rows

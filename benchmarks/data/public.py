@@ -14,11 +14,11 @@ import msgspec
 import numpy as np
 
 import fdsl_gen
-from benchmarks.data.basic import Arrays, Subset
+from benchmarks.data.basic import Arrays
 from benchmarks.data.cache import locked
 from benchmarks.data.files import AS_GIVEN, BadFiles, Reading, checked, image_folder, is_dataset
 from benchmarks.data.layout import Layout, NoImages, Split
-from fdsl_gen import Dataset, Error
+from fdsl_gen import Dataset, Error, Subset
 from fdsl_gen.batches import shuffled
 from fdsl_gen.store.manifest import fingerprint
 from sketch_builder.download import cache_folder

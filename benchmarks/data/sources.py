@@ -1,33 +1,36 @@
-"""Turns the names in a stage into the datasets that it trains and is tested on."""
+"""Opens a source by its name: a public dataset, a folder, a formula, or a mixture of those."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import fdsl_gen
 import sketch_builder
-from benchmarks.data import basic
-from benchmarks.data.files import image_folder
-from benchmarks.data.public import PUBLIC, Missing, Pair
-from benchmarks.suite import Stage, require_known
+from benchmarks.data import formulas, sketches
+from benchmarks.data.files import Reading, image_folder, is_dataset
+from benchmarks.data.public import PUBLIC, Missing, Pair, shards
+from benchmarks.stage import Stage
 from benchmarks.training.machine import Machine
 from fdsl_gen import Dataset, Error
-from fdsl_gen.options import options_of
-from fdsl_gen.store import manifest
-from sketch_builder.formats import SUFFIXES, suffix_of
+from fdsl_gen.sources import find_family, split_source
+from fdsl_gen.store.manifest import fingerprint
+from sketch_builder import own
 
 
-class Data(NamedTuple):
-    """All that a stage can see."""
-
+@dataclass(frozen=True, eq=False)
+class Source:
+    name: str
     train: Dataset
-    unlabelled: Dataset | None
     test: Dataset | None
+    reading: Reading  # how a file becomes such an image
+    kind: str  # "formula", "sketches", or "images", which may be natural ones
+    restyled: bool = False
 
     @property
-    def recipes(self) -> dict[str, Any]:
-        return {role: data.recipe for role, data in self._asdict().items() if data is not None}
+    def identity(self) -> str:
+        """Of its training images, at whatever size they are read."""
+        return self.train.recipe.get("files") or fingerprint(self.train.recipe)
 
 
 @dataclass
@@ -35,94 +38,107 @@ class Sources:
     out: Path  # datasets that are built go under here
     machine: Machine
     folders: dict[str, Path]  # what the user supplied, by name
-    validate: bool = False  # whether to test on a tenth of the training data, and leave the test split alone
-    _pairs: dict[str, Pair | Missing] = field(default_factory=dict)
+    reading: Reading | None = None  # of trained weights, in place of what a stage says
+    _opened: dict[str, Source | Missing] = field(default_factory=dict)
+    _said: set[str] = field(default_factory=set)
 
-    def data(self, stage: Stage, target: str) -> Data:
-        """Subsets are chosen here, by label. After that the unlabelled images have none."""
-        own = target if stage.data == "target" else stage.data
-        train, test = self._split(own, stage)
-        classes, unlabelled = train.classes, None
-        if stage.test:
-            test = self._split(stage.test, stage)[1]
-            test = test and basic.with_classes(test, classes, f"{own} and {stage.test}")
-        if stage.unlabelled and stage.unlabelled_per_class != 0:
-            unlabelled = self._split(stage.unlabelled, stage)[0]
-            if stage.unlabelled_per_class:
-                unlabelled = basic.first_per_class(unlabelled, stage.unlabelled_per_class)
-            unlabelled = basic.without_labels(unlabelled)
-        return Data(basic.first_per_class(train, stage.per_class) if stage.per_class else train, unlabelled, test)
-
-    def _split(self, name: str, stage: Stage) -> Pair:
-        if name in fdsl_gen.FAMILIES:
-            return self._formula(name, stage)
-        if (key := json.dumps([name, stage.size])) not in self._pairs:
+    def open(self, name: str, stage: Stage, masks: bool = False) -> Source:
+        """Each source is opened once, and then says what was found in it."""
+        reading = self.reading or Reading(stage.keep_aspect, sketches=stage.restyle or name == "sketches")
+        drawn = [stage.formula, stage.shares, stage.stored, masks] if formulas.families_of(name) else stage.shares
+        if (key := json.dumps([name, stage.size, repr(reading), drawn], default=str)) not in self._opened:
             try:
-                pair = self._open(name, stage.size)
-                self._pairs[key] = basic.cut_validation(pair[0]) if self.validate else pair
+                self._opened[key] = self._source(name, stage, reading, masks)
             except Missing as error:
-                self._pairs[key] = error
-        if isinstance(found := self._pairs[key], Missing):
+                self._opened[key] = error
+        if isinstance(found := self._opened[key], Missing):
             raise found
         return found
 
-    def _formula(self, name: str, stage: Stage) -> Pair:
-        if (key := json.dumps([name, stage.size, stage.formula, stage.stored])) not in self._pairs:
-            family = fdsl_gen.FAMILIES[name]
-            for given in stage.formula:
-                require_known(given, [spec.name for spec in options_of(family)], f"parameter of {name}")
-            defaults: dict[str, Any] = {"size": stage.size, "val_instances": 8}
-            formula = family(**defaults | stage.formula)
-            splits = formula.splits()
-            self._pairs[key] = self._stored(formula) if stage.stored else (splits["train"], splits.get("val"))
-        return self._pairs[key]  # type: ignore[return-value]
+    def say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.machine.say(message)
 
-    def _open(self, name: str, size: int) -> Pair:
+    def _source(self, name: str, stage: Stage, reading: Reading, masks: bool) -> Source:
+        names = [name] if name in self.folders else split_source(name)
+        parts = [self._part(part, stage, reading, masks) for part in names]
+        source = parts[0] if len(parts) == 1 else _mixture(name, parts, stage)
+        if stage.stored and source.kind == "formula" and formulas.families_of(name):
+            whole = (
+                source.train if len(parts) == 1 else fdsl_gen.Mix([part.train for part in parts], stage.shares or None)
+            )
+            train, test = self._stored(whole)
+            return replace(source, train=train, test=test)
+        return source
+
+    def _part(self, name: str, stage: Stage, reading: Reading, masks: bool) -> Source:
+        if name not in self.folders and (family := find_family(name)):
+            splits = formulas.formula(name, family, stage.formula, stage.size, masks).splits()
+            return Source(name, splits["train"], splits.get("val"), Reading(), "formula")
+        train, test = self._pair(name, stage.size, reading)
+        for split, data in (("train", train), ("test", test)):
+            if data is not None:
+                found = f"{name} ({split}): {len(data):,} images in {len(data.classes):,} classes"
+                self.say_once(getattr(data, "summary", found))
+        if formulas.is_formula(train.recipe):
+            return Source(name, train, test, Reading(), "formula")
+        if sketches.has_our_look(train.recipe):
+            return Source(name, train, test, Reading(sketches=True), "sketches")
+        if not reading.sketches:
+            kind = "sketches" if sketches.is_drawn(train.recipe) else "images"
+            return Source(name, train, test, getattr(train, "reading", reading), kind)
+        self.say_once(f"{name}: each sketch is redrawn white on black, centred, with one width of pen")
+        if not hasattr(train, "paths"):  # files are redrawn as they are read
+            train, test = sketches.restyled(train, stage.size), test and sketches.restyled(test, stage.size)
+        return Source(name, train, test, getattr(train, "reading", reading), "sketches", restyled=True)
+
+    def _pair(self, name: str, size: int, reading: Reading) -> Pair:
         if name == "photos" and name not in self.folders:
             name = "cifar10"
-        if name == "sketches":
-            return self._sketches(self.folders.get(name), size)
+        if name == "sketches" and name not in self.folders:
+            return self._drawn(None, size)
         if name in PUBLIC:
             load, parent = PUBLIC[name]
-            if name in self.folders and (_is_dataset(self.folders[name]) or (self.folders[name] / "train").is_dir()):
-                return _folder(self.folders[name], size)
-            return load(name, self.folders.get(name, self.folders.get(parent)), size)
+            return load(name, self.folders.get(name, self.folders.get(parent)), size, reading)
         folder = self.folders.get(name, Path(name).expanduser())
         if not folder.is_dir():
             known = ", ".join([*PUBLIC, *fdsl_gen.FAMILIES])
             raise Missing(
                 f"{name}: no such folder, and it is none of {known}; check the name, or pass --data {name}=DIR"
             )
+        if is_dataset(folder):
+            return shards(folder)
         if (folder / "cifar-10-batches-py").is_dir() or folder.name == "cifar-10-batches-py":
-            return PUBLIC["cifar10"][0]("cifar10", folder, size)
-        return _folder(folder, size)
+            return PUBLIC["cifar10"][0]("cifar10", folder, size, reading)
+        if reading.sketches and sketch_builder.holds_strokes(folder):
+            return self._drawn(folder, size)
+        return image_folder(folder, size, reading=reading, adapting=name == "sketches")
 
-    def _sketches(self, folder: Path | None, size: int) -> Pair:
-        if folder and (_is_dataset(folder) or not any(suffix_of(path) in SUFFIXES[:2] for path in folder.rglob("*"))):
-            return _folder(folder, size)
+    def _drawn(self, folder: Path | None, size: int) -> Pair:
         try:
-            return self._stored(sketch_builder.select("table1", folder, size=size, progress=self.machine.leads))
+            unsplit = folder and own.is_own(folder, None) and not any(p.split for p in own.find_parts(folder, False))
+            counts: dict[str, Any] = {"test_per_class": 0} if unsplit else {}
+            return self._stored(sketch_builder.select(source=folder, size=size, progress=self.machine.leads, **counts))
         except Error as error:
             raise Missing(f"sketches: {error}. Or build them with sketch-build, and pass --sketches DIR") from None
 
     def _stored(self, data: Dataset) -> Pair:
-        folder = self.out / "data" / f"{data.recipe['family']}-{manifest.fingerprint(data.recipe)[:8]}"
+        folder = self.out / "data" / f"{data.recipe['family']}-{fingerprint(data.recipe)[:8]}"
         if self.machine.leads:
             fdsl_gen.write(data, folder, progress=True)
         self.machine.wait()
-        return _folder(folder, 0)
+        return shards(folder)
 
 
-def _is_dataset(folder: Path) -> bool:
-    return (folder / manifest.NAME).exists() and not (folder / "train").is_dir()
-
-
-def _folder(folder: Path, size: int) -> Pair:
-    if not _is_dataset(folder):
-        return image_folder(folder, size)
-    train = fdsl_gen.load(folder)
-    splits = train.splits()
-    test = splits.get("test", splits.get("val"))
-    # A user's formula can change under one recipe, so the digests of the pixels stand in it too.
-    train.recipe["pixels"] = manifest.fingerprint([entry.digest for entry in train.manifest.shards])
-    return train, test
+def _mixture(name: str, parts: list[Source], stage: Stage) -> Source:
+    size = None if len({part.train.shape[0] for part in parts}) == 1 else stage.size
+    train = fdsl_gen.Mix([part.train for part in parts], stage.shares or None, size=size)
+    tests = [part.test for part in parts if part.test is not None]
+    kinds = {part.kind for part in parts}
+    kind = next(kind for kind in ("images", "sketches", "formula") if kind in kinds)
+    if len(tests) < len(parts):
+        return Source(name, train, None, Reading(stage.keep_aspect), kind)
+    for test in tests:  # one part's may be called "val", and another's "test"
+        test.split = "val"
+    return Source(name, train, fdsl_gen.Mix(tests, size=size), Reading(stage.keep_aspect), kind)

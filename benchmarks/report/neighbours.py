@@ -3,56 +3,52 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.data.basic import Subset
 from benchmarks.report import NEIGHBOURS, figures
-from benchmarks.stages import Planned
-from benchmarks.training import weights
-from benchmarks.training.evaluation import outputs
+from benchmarks.results.types import Entry
+from benchmarks.study.plan import Planned
+from benchmarks.training.geometry import nearest_others
+from benchmarks.training.inference import over_images
 from benchmarks.training.machine import Machine
-from benchmarks.training.models import Network
+from benchmarks.training.network import Network
+from benchmarks.weights import files
+from benchmarks.weights.transplant import transplant
+from fdsl_gen import Subset
 from fdsl_gen.batches import shuffled
 from fdsl_gen.store.files import staged
 
 _POOL, _SHOWN, _MOST_QUERIES = 5000, 5, 12
 
 
-def nearest(features: Tensor, count: int) -> np.ndarray:
-    """For each row, the `count` other rows at the least Euclidean distance."""
-    distances = torch.cdist(features, features).fill_diagonal_(torch.inf)
-    return distances.topk(min(count, len(features) - 1), largest=False).indices.cpu().numpy()
-
-
-def write_neighbours(out: Path, ran: list[tuple[dict[str, Any], Planned]], machine: Machine) -> None:
+def write_neighbours(out: Path, ran: list[tuple[Entry, Planned]], machine: Machine) -> None:
     best = figures.best_of_groups([entry for entry, _ in ran])
     if not best:
         return
     machine = dataclasses.replace(machine, rank=0, world=1)
     plans = {group: next(item for entry, item in ran if entry is row) for group, row in best.items()}
     first = next(iter(plans.values()))
-    assert first.data.test is not None
-    pool = Subset(first.data.test, shuffled(len(first.data.test), 0)[:_POOL])
+    assert first.first_data.test is not None
+    pool = Subset(first.first_data.test, shuffled(len(first.first_data.test), 0)[:_POOL])
 
     def encoder(item: Planned, path: Path | None) -> Callable[[Tensor], Tensor]:
         torch.manual_seed(0)
-        network = Network(item.stage, len(item.data.train.classes))
+        network = Network(item.stage, len(item.first_data.train.classes))
         if path:
-            weights.transplant(weights.read(path)[0], network.body, True, path)
-        network.to(machine.device).eval()
+            transplant(files.read(path)[0], network.body, True, path)
+        network.on(machine.device).eval()
         return lambda images: network(images).map.flatten(1)
 
     spaces = {"pixels": (lambda images: images.flatten(1), first), "random encoder": (encoder(first, None), first)}
     for group, row in best.items():
-        spaces[f"{group}: {row['name']}"] = encoder(plans[group], out / row["runs"][0][-1]["weights"]), plans[group]
+        spaces[f"{group}: {row.name}"] = encoder(plans[group], out / row.runs[0][-1].weights), plans[group]
     queries = np.unique(pool.targets, return_index=True)[1][:_MOST_QUERIES]
     figure, axes = figures.panels(len(spaces), 2.5, 0.42 * len(queries) + 0.8, 5)
     for ax, (title, (function, item)) in zip(axes, spaces.items(), strict=True):
-        found = nearest(outputs(function, pool, item.stage, machine), _SHOWN)
+        found = nearest_others(over_images(function, pool, item.stage, machine), _SHOWN).cpu().numpy()
         lines = []
         for query in queries:
             rows = np.r_[query, found[query]]

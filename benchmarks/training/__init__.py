@@ -1,1 +1,1 @@
-"""The one training loop, and what it needs."""
+"""The loop, and all that it needs of networks and devices."""

@@ -1,17 +1,18 @@
-"""Networks: any timm model, and a few plain ones for 32 px images."""
+"""Architectures: any timm model, and a few small ones for 32 px images."""
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any
 
-import timm
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from benchmarks.suite import Stage, require_known
+from benchmarks.settings import require_known
+from benchmarks.training.machine import first_line
+from fdsl_gen import UsageError
 
 # Widths of 3x3 convolutions. "s" strides by 2, "p" is 2x2 max-pooling, "n" is dropout and Gaussian noise.
-# The two halves meet at the 8x8 map that the domain adversary and the neighbour search read.
+# The two halves meet at the 8x8 map that the domain adversary, the dense loss and the neighbour search read.
 PLAIN = {
     "tiny": ("8s 16s", "32s"),
     "small": ("32s 32 64s 64", "128s 128"),
@@ -20,6 +21,7 @@ PLAIN = {
     "dirt-t-small": ("64 64 64 p n 64 64 64 p n", "64 64 64"),
     "dirt-t": ("96 96 96 p n 192 192 192 p n", "192 192 192"),
 }
+_RESHAPED = {"tiny-vit": ("vit_tiny_patch16_224", {"patch_size": 4, "depth": 6, "embed_dim": 128, "num_heads": 4})}
 
 
 class Noise(nn.Module):
@@ -28,7 +30,7 @@ class Noise(nn.Module):
 
 
 class PlainNet(nn.Module):
-    """Convolutions with batch norm and LeakyReLU, then average pooling and a dense layer. It has timm's methods."""
+    """Convolutions with batch norm and LeakyReLU, then average pooling and a dense layer."""
 
     def __init__(self, name: str, classes: int) -> None:
         super().__init__()
@@ -40,7 +42,7 @@ class PlainNet(nn.Module):
                     layers.append(nn.MaxPool2d(2) if word == "p" else Noise())
                     continue
                 before, width = width, int(word.rstrip("s"))
-                convolution = nn.Conv2d(before, width, 3, 1 + word.endswith("s"), 1, bias=False)
+                convolution = nn.Conv2d(before, width, 3, 2 if word.endswith("s") else 1, 1, bias=False)
                 layers += [convolution, nn.BatchNorm2d(width), nn.LeakyReLU(0.1, inplace=True)]
             halves.append(nn.Sequential(*layers))
         self.lower, self.upper = halves
@@ -49,58 +51,45 @@ class PlainNet(nn.Module):
     def get_classifier(self) -> nn.Module:
         return self.fc
 
-    def forward_features(self, x: Tensor) -> Tensor:
-        return self.lower(x)
-
-    def forward_head(self, x: Tensor, pre_logits: bool = False) -> Tensor:
-        pooled = self.upper(x).mean((2, 3))
-        return pooled if pre_logits else self.fc(pooled)
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits, the pooled features and the map."""
+        features = self.upper(feature_map := self.lower(x)).mean((2, 3))
+        return self.fc(features), features, feature_map
 
 
-class Output(NamedTuple):
-    result: Tensor  # float32 logits, or the pooled features before them
-    map: Tensor
+def timm_name(name: str) -> tuple[str, dict[str, Any]]:
+    """The name that timm knows a model by, and the arguments that shape it."""
+    import timm
+
+    if name not in _RESHAPED and not timm.is_model(name):
+        require_known(name, [*PLAIN, *_RESHAPED, *timm.list_models()], "model")
+    return _RESHAPED.get(name, (name, {}))
 
 
-class Network(nn.Module):
-    """A model behind its input normalisation. Only `body` is ever saved as weights."""
+def has_pretrained(name: str) -> bool:
+    import timm
 
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, stage: Stage, classes: int) -> None:
-        super().__init__()
-        self.body = create(stage.model, classes, stage.crop, pretrained=stage.weights == "timm")
-        self.instance_norm = stage.instance_norm
-        for name in ("mean", "std"):
-            self.register_buffer(name, torch.tensor(getattr(stage, name)).view(1, 3, 1, 1), persistent=False)
-        self.norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm2d)]
-        for norm in self.norms:
-            norm.momentum = stage.norm_momentum
-
-    def forward(self, images: Tensor, pooled: bool = False) -> Output:
-        x = (images - self.mean) / self.std
-        if self.instance_norm:
-            x = x - x.mean((2, 3), keepdim=True)
-            x = x * (x.square().mean((2, 3), keepdim=True) + 1e-5).rsqrt()
-        features = self.body.forward_features(x.contiguous(memory_format=torch.channels_last))
-        return Output(self.body.forward_head(features, pre_logits=pooled).float(), features)
-
-    def track_statistics(self, track: bool) -> None:
-        """Whether a training pass updates batch norm's running statistics."""
-        for norm in self.norms:
-            norm.track_running_stats = track
+    return name not in PLAIN and name not in _RESHAPED and timm.is_model_pretrained(name)
 
 
-def check_name(name: str) -> None:
-    if name not in PLAIN and not timm.is_model(name):
-        require_known(name, [*PLAIN, *timm.list_models()], "model")
-
-
-def create(name: str, classes: int, side: int, pretrained: bool = False) -> Any:
-    check_name(name)
+def create(name: str, classes: int, side: int, pretrained: bool = False, drop_path: float = 0) -> Any:
+    """The model, with the `arguments` that timm needs to make it again."""
     if name in PLAIN:
         return PlainNet(name, classes)
+    import timm
+
+    architecture, arguments = timm_name(name)
+
+    def with_arguments(arguments: dict[str, Any]) -> Any:
+        model: Any = timm.create_model(
+            architecture, pretrained, num_classes=classes, drop_path_rate=drop_path or None, **arguments
+        )
+        model.arguments = arguments
+        return model
+
     with contextlib.suppress(TypeError):  # only models with a fixed input size take one
-        return timm.create_model(name, pretrained, num_classes=classes, img_size=side)
-    return timm.create_model(name, pretrained, num_classes=classes)
+        return with_arguments(arguments | {"img_size": side})
+    try:
+        return with_arguments(arguments)
+    except TypeError as error:
+        raise UsageError(f"{name} doesn't take these settings: {first_line(error)}") from None

@@ -6,15 +6,15 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+from benchmarks.stages import plan, run_chain
+from benchmarks.terms import settle
 
 import fdsl_gen
 import sketch_builder
 from benchmarks.data import basic
 from benchmarks.data.sources import Sources
-from benchmarks.stages import plan, run_chain
 from benchmarks.study import run_suite
 from benchmarks.suite import Stage, load_suite
-from benchmarks.terms import settle
 from benchmarks.training import weights
 from tests.benchmarks.conftest import CPU, TINY, trained, write_images
 from tests.support import everything, quickdraw_folder

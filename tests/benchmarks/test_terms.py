@@ -5,13 +5,13 @@ import math
 import numpy as np
 import pytest
 import torch
+from benchmarks.terms import augment, cycada, deepcluster, edge_match, supervised, vada
+from benchmarks.training.step import Setup, Step
 from torch import nn
 
 from benchmarks.data.basic import Arrays
 from benchmarks.suite import Stage
-from benchmarks.terms import augment, cycada, deepcluster, edge_match, supervised, vada
 from benchmarks.training.models import Network, Output
-from benchmarks.training.step import Setup, Step
 from tests.benchmarks.conftest import CPU
 
 LOG3 = math.log(3)

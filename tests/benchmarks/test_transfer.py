@@ -13,16 +13,16 @@ import safetensors.torch
 import timm
 import torch
 import torchvision
+from benchmarks.terms import settle
+from benchmarks.training.views import view
 
 import fdsl_gen
 from benchmarks import cli
 from benchmarks.results import update
 from benchmarks.study import run_suite
 from benchmarks.suite import BUILT_IN, SCALES, Stage, load_suite
-from benchmarks.terms import settle
 from benchmarks.training import weights
 from benchmarks.training.loop import rate
-from benchmarks.training.views import view
 from tests.benchmarks.conftest import TINY, write_images
 from tests.benchmarks.fakes import fake_cifar, fake_places, fake_voc
 from tests.support import flip_byte, run, start, wait_for

@@ -1,0 +1,1 @@
+"""From a suite to its results: planning, tuning, running and judging its rows."""

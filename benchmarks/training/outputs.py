@@ -1,0 +1,60 @@
+"""What the network makes of one batch."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from benchmarks.training.network import Network, Output
+
+Batch = dict[str, Tensor]
+
+
+@dataclass
+class Outputs:
+    """Each field goes through the network once, when a loss first asks for it.
+
+    Batch norm's statistics come from the unlabelled images where there are any, as those are what is tested.
+    """
+
+    network: Network
+    batch: Batch
+    generator: torch.Generator
+    tracked: bool = False  # whether a pass has updated batch norm's statistics
+
+    @property
+    def image(self) -> Output:
+        return self._together[0]
+
+    @property
+    def beside(self) -> Output:
+        return self._together[1]
+
+    @cached_property
+    def unlabelled(self) -> Output:
+        return self.run(self.batch["unlabelled"], track=True)
+
+    @cached_property
+    def _together(self) -> list[Output]:
+        images, track = self.batch["image"], "unlabelled" not in self.batch
+        if "beside" not in self.batch:
+            return [self.run(images, track)]
+        both = self.run(torch.cat([images, self.batch["beside"]]), track)
+        return [both.rows(slice(len(images))), both.rows(slice(len(images), None))]
+
+    def run(self, images: Tensor, track: bool = False) -> Output:
+        """One more pass. All passes of a step share their dropout masks and noise, so they differ by input alone."""
+        self.network.track_statistics(track)
+        self.tracked |= track
+        state = self.generator.get_state()
+        self.generator.manual_seed(self.generator.initial_seed() ^ 0x5EED)
+        output = self.network(images)
+        self.generator.set_state(state)
+        return output
+
+    def finish(self) -> None:
+        """Make the pass that batch norm needs, if no loss did."""
+        if not self.tracked and self.network.norms:
+            with torch.no_grad():
+                self.run(self.batch.get("unlabelled", self.batch["image"]), track=True)

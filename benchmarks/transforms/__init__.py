@@ -1,0 +1,1 @@
+"""Transforms change a batch on the device. Every module here is found by the registry."""

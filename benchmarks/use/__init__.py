@@ -1,0 +1,1 @@
+"""Trained weights at work: evaluating them, and predicting with them."""
