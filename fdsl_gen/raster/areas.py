@@ -9,7 +9,7 @@ import numpy as np
 
 from fdsl_gen.raster.jit import inner
 from fdsl_gen.raster.lattice import Lattice, place
-from fdsl_gen.raster.marks import mark
+from fdsl_gen.raster.marks import mark_range
 
 # The rows of a table of pieces. Of the segment that a piece is part of: the x of its ends, and its height. Of the
 # piece: its row, how far below the segment's top it enters and leaves that row, its signed height and its extent.
@@ -36,28 +36,21 @@ def cut_into_rows(ring: np.ndarray, column: int, lattice: Lattice, top: int, pie
 @inner
 def add_areas(pieces: np.ndarray, count: int, centre: float, origin: int, steps: np.ndarray, marks: np.ndarray) -> None:
     """Add the pieces of the tile at x = `centre` to `steps`, which starts at x = `origin`."""
-    top_xs, bottom_xs, rises, enters, leaves = (
-        pieces[TOP_X],
-        pieces[BOTTOM_X],
-        pieces[RISE],
-        pieces[ENTER],
-        pieces[LEAVE],
-    )
-    lefts, rights = pieces[LEFT], pieces[RIGHT]
+    top_xs, bottom_xs, rises = pieces[TOP_X], pieces[BOTTOM_X], pieces[RISE]
+    enters, leaves, lefts, rights = pieces[ENTER], pieces[LEAVE], pieces[LEFT], pieces[RIGHT]
     for i in range(count):
         p, q = centre + top_xs[i] - origin, centre + bottom_xs[i] - origin
         slope = (q - p) / rises[i]
         enter, leave = (p + enters[i] * slope, p + leaves[i] * slope) if rises[i] else (p, q)
         lefts[i], rights[i] = min(enter, leave), max(enter, leave)
     for i in range(count):
-        row, left, right = np.uint64(int(pieces[ROW, i])), lefts[i], rights[i]
-        column, last = int(left), int(right)
+        row, left, right, rise = int(pieces[ROW, i]), lefts[i], rights[i], pieces[HEIGHT, i]
+        cells, column, last = steps[np.uint64(row)], int(left), int(right)
+        mark_range(marks, row, column, last + 1)
         while column <= last:
             start, end = max(left, column), min(right, column + 1)
-            height = pieces[HEIGHT, i] * ((end - start) / (right - left) if right > left else 1.0)
+            height = rise * ((end - start) / (right - left) if right > left else 1.0)
             beyond = height * ((start + end) / 2 - column)  # the part of this trapezoid that the pixel lacks
-            steps[row, np.uint64(column)] += height - beyond
-            steps[row, np.uint64(column + 1)] += beyond
-            mark(marks, row, column)
+            cells[np.uint64(column)] += height - beyond
+            cells[np.uint64(column + 1)] += beyond
             column += 1
-        mark(marks, row, column)

@@ -45,27 +45,22 @@ def add_pair(typing: Any, array: Any, index: Any, word: Any) -> Any:
 
 
 @intrinsic
-def store_three(typing: Any, array: Any, index: Any, word: Any) -> Any:
-    """Write the three lowest bytes of a whole number into a uint8 array, from `index` on."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        three = builder.trunc(args[2], ir.IntType(24))
-        builder.store(three, _pointer(context, builder, array, args[0], args[1], three.type, 3), align=1)
-
-    return types.void(array, types.intp, types.int64), generate
-
-
-@intrinsic
 def darken(typing: Any, pixels: Any, index: Any, shades: Any, start: Any) -> Any:
     """Turn each byte b of sixteen RGB pixels into (b s + 255) // 256, with one uint8 shade s for each pixel."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        narrow, wide, places = (ir.VectorType(ir.IntType(bits), 3 * LANES) for bits in (8, 16, 32))
-        pointer = _pointer(context, builder, pixels, args[0], args[1], narrow, 3 * LANES)
         light = builder.load(_pointer(context, builder, shades, args[2], args[3], _BYTES, LANES), align=1)
-        light = builder.shuffle_vector(light, light, places([byte // 3 for byte in range(3 * LANES)]))
-        product = builder.mul(builder.zext(builder.load(pointer, align=1), wide), builder.zext(light, wide))
-        rounded = builder.lshr(builder.add(product, wide([255] * 3 * LANES)), wide([8] * 3 * LANES))
-        builder.store(builder.trunc(rounded, narrow), pointer, align=1)
+        for first, count in ((0, 32), (32, 16)):  # in 16-bit lanes, even bytes and odd ones need no unpacking
+            words, places = ir.VectorType(ir.IntType(16), count // 2), ir.VectorType(ir.IntType(32), count)
+            at = builder.add(args[1], args[1].type(first))
+            pointer = _pointer(context, builder, pixels, args[0], at, words, count)
+            both, low, eight = builder.load(pointer, align=1), words(255), words(8)
+            products = []
+            for odd, values in enumerate((builder.and_(both, low), builder.lshr(both, eight))):
+                chosen = [LANES if byte % 2 else (first + byte + odd) // 3 for byte in range(count)]  # LANES is a zero
+                factors = builder.bitcast(builder.shuffle_vector(light, _BYTES(None), places(chosen)), words)
+                products.append(builder.add(builder.mul(values, factors), low))
+            darkened = builder.or_(builder.lshr(products[0], eight), builder.and_(products[1], words(0xFF00)))
+            builder.store(darkened, pointer, align=1)
 
     return types.void(pixels, types.intp, shades, types.intp), generate

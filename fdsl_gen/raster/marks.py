@@ -17,6 +17,16 @@ def mark(marks: np.ndarray, y: int, x: int) -> None:
 
 
 @inner
+def mark_range(marks: np.ndarray, y: int, first: int, last: int) -> None:
+    """Mark from `first` to `last`, both included."""
+    word, bits = first >> 6, -1 << (first & 63)
+    while word < last >> 6:
+        marks[np.uint64(y), np.uint64(word)] |= bits
+        word, bits = word + 1, -1
+    marks[np.uint64(y), np.uint64(word)] |= bits & ~(-2 << (last & 63))
+
+
+@inner
 def take_first(word: int, bits: int) -> tuple[int, int]:
     """The leftmost cell that the bits of a row's word mark, and the bits that remain."""
     return 64 * word + lowest_bit(bits), bits & (bits - 1)

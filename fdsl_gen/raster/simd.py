@@ -16,7 +16,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
 RAMP = np.arange(LANES, dtype=np.float32)
-BLOCK = 64  # bytes that `copy_block` moves
+BLOCK = 3 * LANES  # bytes that `copy_block` moves
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
@@ -159,8 +159,9 @@ def copy_block(typing: Any, target: Any, to: Any, source: Any, start: Any) -> An
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         items = [BLOCK * 8 // array.dtype.bitwidth for array in (target, source)]
-        block = builder.load(_pointer(context, builder, source, args[2], args[3], _INTS, items[1]), align=1)
-        builder.store(block, _pointer(context, builder, target, args[0], args[1], _INTS, items[0]), align=1)
+        kind = ir.VectorType(ir.IntType(32), BLOCK // 4)
+        block = builder.load(_pointer(context, builder, source, args[2], args[3], kind, items[1]), align=1)
+        builder.store(block, _pointer(context, builder, target, args[0], args[1], kind, items[0]), align=1)
 
     return types.void(target, types.intp, source, types.intp), generate
 

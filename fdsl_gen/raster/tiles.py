@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from fdsl_gen.raster import pen
-from fdsl_gen.raster.borders import blend_borders, find_borders, new_blender
+from fdsl_gen.raster.borders import blend_borders, find_borders, new_blender, spread
 from fdsl_gen.raster.instructions import all_equal, darken
 from fdsl_gen.raster.jit import inner, kernel
 from fdsl_gen.raster.lattice import MARGIN, Lattice, new_lattice, place, slot, visible_columns
@@ -52,18 +52,19 @@ def paint(
     for i in range(len(out)):
         ring, lattice, image = rings[i], new_lattice(size, pitches[i], height), out[i].ravel()
         swatches = np.empty(((lattice.columns + 1) * lattice.rows, BLOCK // 8), np.int64)
-        _mix(keys[i], lattice, swatches)
+        colours = np.empty(len(swatches), np.int64)
+        _mix(keys[i], lattice, swatches, colours)
         runs, shaded = find_runs(ring, lattice, outline, tracer), 0
         if outline:
             _draw_outline(ring, lattice, outline, field)
             shaded = _shade(field, outline, size, blocks, shades)
         if blend is not None:
-            borders = find_borders(ring, lattice, blender)
+            pairs, corners = find_borders(ring, lattice, blender)
         for band, top in enumerate(range(0, size, height)):
             canvas = image[top * size * 3 :] if top + height < size else last_band
             _fill(runs, swatches[band:], canvas)
             if blend is not None:
-                blend_borders(borders, swatches[band:], canvas)
+                blend_borders(blender, pairs, corners, colours[band:], canvas)
             for b in range(shaded):
                 darken(canvas, 3 * blocks[b, 1], shades, b * LANES)
         copy(last_band, image[top * size * 3 :])
@@ -91,14 +92,15 @@ def number_tiles(rings: np.ndarray, pitches: np.ndarray, height: int, masks: np.
 
 
 @inner
-def _mix(key: int, lattice: Lattice, swatches: np.ndarray) -> None:
-    """Fill each tile's block with its colour, over and over."""
+def _mix(key: int, lattice: Lattice, swatches: np.ndarray, colours: np.ndarray) -> None:
+    """Fill each tile's block with its colour, over and over, and note that colour for blending."""
     for column in range(-MARGIN, len(swatches) // lattice.rows - MARGIN):
         for row in range(-MARGIN, lattice.rows - MARGIN):
-            c = colour(key, column, row)
+            c, tile = colour(key, column, row), np.uint64(slot(column, row, lattice))
+            colours[tile] = spread(c)
             words = (c | c << 24 | c << 48, c >> 16 | c << 8 | c << 32 | c << 56, c >> 8 | c << 16 | c << 40)
             for w in range(BLOCK // 8):
-                swatches[np.uint64(slot(column, row, lattice)), w] = words[w % 3]
+                swatches[tile, w] = words[w % 3]
 
 
 @inner
