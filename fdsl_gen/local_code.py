@@ -2,12 +2,12 @@
 
 import ast
 import importlib.util
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-_NEVER_LOCAL = {"fdsl_gen", "sketch_builder", "__main__", *sys.stdlib_module_names}
+_NEVER_LOCAL = {"fdsl_gen", "sketch_builder", "__main__"}
+_STANDARD_LIBRARY = Path(ast.__file__).parent
 
 
 class File(NamedTuple):
@@ -16,7 +16,7 @@ class File(NamedTuple):
 
 
 def is_installed(path: Path) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return path.is_relative_to(_STANDARD_LIBRARY) or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
 
 def local_files(module: str, path: Path, folders: list[Path]) -> dict[str, File]:

@@ -25,7 +25,8 @@ def contact_sheet(data: Dataset, rows: int | None = None, columns: int | None = 
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
     resample = Image.Resampling.NEAREST if data.shape[0] <= side else Image.Resampling.BOX
     for y, (label, indices) in enumerate(zip(chosen, grid, strict=True)):
-        pen.text((_GAP, _GAP + y * step + side // 2 - 8), data.classes[label][:12], "black", font)
+        lines = [line[:12] for line in data.classes[label].split("/")[-2:]]  # a mixture's part, and its class
+        pen.text((_GAP, _GAP + y * step + side // 2 - 8 * len(lines)), "\n".join(lines), "black", font)
         for x, index in enumerate(indices):
             picture = Image.fromarray(data.read([index])[0].squeeze()).resize((side, side), resample)
             sheet.paste(picture, (_CAPTION + x * step, _GAP + y * step))

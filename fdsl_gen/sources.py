@@ -70,10 +70,18 @@ def _from_file(given: Path, name: str) -> type[Formula]:
         raise UsageError(f"there is no file {given}: name a formula as FILE.py:Class")
     path = given.resolve()
     root = next(folder for folder in path.parents if not (folder / "__init__.py").is_file())
-    # A lone file gets a name of its own, so that it hides neither a library nor another file of its name.
     parts = path.relative_to(root).with_suffix("").parts
-    module = ".".join(parts).removesuffix(".__init__") if len(parts) > 1 else f"formula_{fingerprint(str(path))}"
+    module = ".".join(parts).removesuffix(".__init__") if len(parts) > 1 else _lone_name(path)
     return _family(f"{path}:{name}", str(given), name, module, path, [path.parent, root])
+
+
+def _lone_name(path: Path) -> str:
+    """The name that `import` gives a file, which Numba's cache records, unless that would hide another module."""
+    if path.stem.isidentifier() and not path.stem.startswith("__"):
+        spec = importlib.util.find_spec(path.stem)
+        if spec is None or (spec.origin and Path(spec.origin).resolve() == path):
+            return path.stem
+    return f"formula_{fingerprint(str(path))}"
 
 
 def _from_module(module: str, name: str) -> type[Formula]:
@@ -128,7 +136,8 @@ def _run(module: str, files: dict[str, File], near: list[Path]) -> ModuleType:
     """Run a module from the files as they are now."""
     for name, (path, _) in files.items():
         if not is_installed(path) and (name in _imported or any(map(path.is_relative_to, near))):
-            sys.modules.pop(name, None)
+            if name not in sys.stdlib_module_names:  # a namesake of the user's mustn't replace one in use
+                sys.modules.pop(name, None)
             with suppress(OSError):  # cached bytecode misses an edit that keeps the length, within the same second
                 Path(importlib.util.cache_from_source(str(path))).unlink()
     importlib.invalidate_caches()

@@ -48,9 +48,9 @@ JOBS = {
     "build": (fdsl.main, "tiledb --categories 6 --instances 100 --val-instances 9 --out out"),
     "build with masks": (
         fdsl.main,
-        "squares.py:Squares+perlin --masks --categories 6 --instances 150 --size 128 --out out",
+        "tiledb+perlin --masks --categories 6 --instances 100 --size 128 --out out",
     ),
-    "build of a user's formula": (fdsl.main, "squares.py:Speckles --val-instances 9 --out out"),
+    "build of a user's formula": (fdsl.main, "mine.py:Speckles --val-instances 9 --out out"),
     "sketch build": (
         sketch.main,
         "--classes cat,dog --source source --size 160 --train-per-class 900 --test-per-class 50 --out out",
@@ -132,8 +132,8 @@ def prepare():
     import benchmarks.study  # noqa: F401
 
     Path("suite.toml").write_text(SUITE)
-    shutil.copy(formulas.__file__, "squares.py")
-    fdsl_gen.Mix([formulas.Squares(), formulas.Speckles(size=32)]).read([0, -1])
+    shutil.copy(formulas.__file__, "mine.py")
+    fdsl_gen.Mix([fdsl_gen.TileDB(size=32, masks=True), formulas.Speckles(size=32)]).read_masked([0, -1])
     fdsl_gen.write(fdsl_gen.TileDB(categories=6, instances=100, size=128), "data")
     fdsl_gen.PerlinNoiseDB(size=32).read([0])
     sketch.select(

@@ -44,7 +44,7 @@ def mine(monkeypatch, private_folders):
     Path("shades").mkdir()
     Path("shades/grey.py").write_text("GREY = 200\n")
     yield
-    for name in ("shades", "shades.grey"):
+    for name in ("shades", "shades.grey", "mine", "other"):
         sys.modules.pop(name, None)
 
 
@@ -86,6 +86,12 @@ def test_the_recipe_follows_content_and_not_place_name_or_line_ends():
     Path("c++/other.py").write_text(BARS, "utf-8-sig", newline="\r\n")
     recipes = [find_family(source)().recipe for source in ("mine.py:Bars", "c++/other.py:Bars", "mine:Bars")]
     assert recipes[0] == recipes[1] == recipes[2] and "mine" not in str(recipes)
+
+
+def test_a_file_keeps_its_module_name_unless_a_library_has_it():
+    shutil.copy("mine.py", "click.py")
+    assert find_family("mine.py:Bars").__module__ == "mine" and find_family("click.py:Bars")()[0][0].max() == 200
+    assert hasattr(sys.modules["click"], "Command")
 
 
 def test_a_file_in_a_package_may_import_its_neighbours():
