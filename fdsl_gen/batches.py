@@ -76,6 +76,8 @@ class Batches:
 
     def load_state_dict(self, state: dict[str, int]) -> None:
         """Make the next pass start from this place."""
+        if state["epoch"] < 0 or not 0 <= state["position"] <= len(self):
+            raise UsageError(f"{state} is no place in epochs of {len(self):,} batches: was the batch size the same?")
         self.epoch, self.position, self._restored = state["epoch"], state["position"], True
 
     def rows(self, epoch: int) -> np.ndarray:

@@ -14,7 +14,7 @@ import xxhash
 
 from fdsl_gen.batches import Batches
 from fdsl_gen.dataset import Dataset
-from fdsl_gen.errors import Error
+from fdsl_gen.errors import Error, UsageError
 from fdsl_gen.store import chunks
 from fdsl_gen.store.manifest import FORMAT_VERSION, Shard
 from fdsl_gen.subset import Subset
@@ -59,6 +59,8 @@ def write(path: Path, data: Dataset, entry: Shard, advance: Callable[[int], None
     rows = np.arange(entry.start, entry.start + entry.count)
     per_chunk = min(chunks.images_per_chunk(math.prod(data.shape)), len(rows))
     labels = data.labels(rows).astype("<i4")
+    if not 0 <= labels.min() <= labels.max() < len(data.classes):
+        raise UsageError(f"labels must be from 0 to {len(data.classes) - 1:,}: give the dataset a class for each label")
     hashes, many = Digests(data.has_masks), len(data) * math.prod(data.shape) >= _MANY_BYTES
     with _Sink(path, "x+") as sink, h5py.File(sink, "w", libver=("v110", "v110")) as file:
         layout = {"compression": "gzip", "compression_opts": 1, "track_times": False}

@@ -104,6 +104,8 @@ def test_a_restored_place_is_used_once():
     batches.set_epoch(5)
     assert np.array_equal(next(iter(batches))[1], batches.rows(5)[16:20]) and len(list(batches)) == 6
     assert batches.state_dict() == {"epoch": 7, "position": 0}
+    with pytest.raises(UsageError, match="no place"):
+        batches.load_state_dict({"epoch": 0, "position": 7})
 
 
 def test_shards_close_with_their_dataset(built):

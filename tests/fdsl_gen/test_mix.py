@@ -27,6 +27,8 @@ def test_a_subset_follows_its_rows_and_labels_when_they_are_replaced():
         write(Subset(TILES, [3, 12], [1, 0], ["c", "a"]), "out")
     with pytest.raises(UsageError, match="one for each row"):
         Subset(TILES, [0, 1], [0])
+    with pytest.raises(UsageError, match="a class for each label"):
+        write(Subset(TILES, [0, 1], [0, 2]), "other")
 
 
 @given(st.lists(st.integers(0, 29), min_size=1, max_size=40))
