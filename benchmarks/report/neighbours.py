@@ -6,9 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor
 
-from benchmarks.report import NEIGHBOURS, figures
+from benchmarks.report import drawing
+from benchmarks.report.folder import FOLDER, NEIGHBOURS, publish, signatures
+from benchmarks.report.rows import best_of_groups
+from benchmarks.results import store
 from benchmarks.results.types import Entry
 from benchmarks.study.plan import Planned
 from benchmarks.training.geometry import nearest_others
@@ -19,13 +23,13 @@ from benchmarks.weights import files
 from benchmarks.weights.transplant import transplant
 from fdsl_gen import Subset
 from fdsl_gen.batches import shuffled
-from fdsl_gen.store.files import staged
 
 _POOL, _SHOWN, _MOST_QUERIES = 5000, 5, 12
+_INCHES = 2.3  # across one distance's sheet
 
 
 def write_neighbours(out: Path, ran: list[tuple[Entry, Planned]], machine: Machine) -> None:
-    best = figures.best_of_groups([entry for entry, _ in ran])
+    best = best_of_groups([entry for entry, _ in ran])
     if not best:
         return
     machine = dataclasses.replace(machine, rank=0, world=1)
@@ -46,8 +50,8 @@ def write_neighbours(out: Path, ran: list[tuple[Entry, Planned]], machine: Machi
     for group, row in best.items():
         spaces[f"{group}: {row.name}"] = encoder(plans[group], out / row.runs[0][-1].weights), plans[group]
     queries = np.unique(pool.targets, return_index=True)[1][:_MOST_QUERIES]
-    figure, axes = figures.panels(len(spaces), 2.5, 0.42 * len(queries) + 0.8, 5)
-    for ax, (title, (function, item)) in zip(axes, spaces.items(), strict=True):
+    sheets = {}
+    for title, (function, item) in spaces.items():
         found = nearest_others(over_images(function, pool, item.stage, machine), _SHOWN).cpu().numpy()
         lines = []
         for query in queries:
@@ -55,13 +59,22 @@ def write_neighbours(out: Path, ran: list[tuple[Entry, Planned]], machine: Machi
             tint = np.where((pool.targets[rows] == pool.targets[query])[:, None], [1, 1, 1], [1, 0.45, 0.4])
             tint[0] = [0.5, 0.8, 1]
             lines.append(np.hstack(list(pool.read(rows) * tint[:, None, None] / 255)))
-        ax.imshow(np.vstack(lines))
-        ax.set_title(
-            f"{title}\nnearest is of the same class: {np.mean(pool.targets[found[:, 0]] == pool.targets):.0%}", size=9
-        )
-        ax.axis("off")
-    figure.supxlabel(
-        "Blue: the test sketch. White: a neighbour of its class. Red: a neighbour of another class.", size=9
-    )
-    with staged(out / NEIGHBOURS) as path:
-        path.write_bytes(figures.png(figure))
+        same = np.mean(pool.targets[found[:, 0]] == pool.targets)
+        sheets[f"{drawing.label(title, 32)}\nnearest is of its class: {same:.0%}"] = np.vstack(lines)
+    with drawing.style(list(best.values())):
+        drawn = drawing.rendered(_figure(sheets), "png", "svg", "pdf", description=" ".join(signatures(best.values())))
+    with store.locked(out):
+        publish(out, {NEIGHBOURS: drawn.pop("png")} | {f"{FOLDER}/neighbours.{kind}": drawn[kind] for kind in drawn})
+
+
+def _figure(sheets: dict[str, np.ndarray]) -> Figure:
+    height, width, _ = next(iter(sheets.values())).shape
+    figure = Figure((_INCHES * len(sheets), 0.92 * _INCHES * height / width))
+    for number, (title, sheet) in enumerate(sheets.items()):
+        axes = figure.add_axes(((number + 0.04) / len(sheets), 0, 0.92 / len(sheets), 1))
+        axes.imshow(sheet)
+        axes.set_title(title, size=9)
+        axes.set_axis_off()
+    key = "Blue: the test sketch. White: a neighbour of its class. Red: a neighbour of another class."
+    figure.text(0.5, -0.1 / figure.get_figheight(), key, ha="center", va="top")
+    return figure
