@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fdsl_gen.raster.jit import inner, kernel
-from fdsl_gen.raster.simd import LANES, RAMP, greater, lesser, load, load_quarters, sqrt, store, store_quarters
+from fdsl_gen.raster.simd import LANES, RAMP, greater, lesser, load, load_quarters, nearer, sqrt, store, store_quarters
 
 FAR = 1e9  # the squared distance of a pixel that no line comes near
 _COLUMNS = RAMP % 4
@@ -53,7 +53,7 @@ def approach(field: np.ndarray, p: complex, q: complex, reach: float) -> None:
         x = load(RAMP, 0) + (column - p.real) + 0.5
         for row in range(top, bottom):
             at, y = row * field.shape[2] + column, np.float32(row - p.imag) + np.float32(0.5)
-            store(field, at, lesser(_squared_distance(x, y, p, q), load(field, at)))
+            store(field, at, nearer(_squared_distance(x, y, p, q), load(field, at)))
 
 
 @inner
@@ -70,7 +70,7 @@ def approach_quarters(field: np.ndarray, p: complex, q: complex, reach: float) -
         x = load(_COLUMNS, 0) + column % LANES + ((column & -LANES) - p.real) + load(_ACROSS, 0)
         for row in range(top, bottom):
             at, y = row * width + column, load(_DOWN, 0) + (row - p.imag)
-            nearest = lesser(_squared_distance(x, y, p, q), load_quarters(field, at, height * width))
+            nearest = nearer(_squared_distance(x, y, p, q), load_quarters(field, at, height * width))
             store_quarters(field, at, height * width, nearest)
 
 

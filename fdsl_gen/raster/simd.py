@@ -69,11 +69,18 @@ def _sqrt(builder: Any, a: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.sqrt.v{LANES}f32"), [a])
 
 
+def _nearer(builder: Any, a: Any, b: Any) -> Any:
+    """The lesser of two distances. Written over one of them, `lesser` becomes a masked store, which is slow on AMD."""
+    least = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_INTS, [_INTS] * 2), f"llvm.smin.v{LANES}i32")
+    return builder.bitcast(builder.call(least, [builder.bitcast(a, _INTS), builder.bitcast(b, _INTS)]), _FLOATS)
+
+
 _overload(operator.add, "fadd")
 _overload(operator.sub, "fsub")
 _overload(operator.mul, "fmul")
 splat = _lanewise(lambda builder, a: a)
 sqrt = _lanewise(_sqrt)
+nearer = _lanewise(_nearer)
 where_less = _lanewise(lambda builder, a, b, yes, no: builder.select(builder.fcmp_ordered("<", a, b), yes, no))
 lesser = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))  # b if a is NaN
 greater = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))  # b if a is NaN
