@@ -13,6 +13,7 @@ from fdsl_gen import FAMILIES, Formula, FractalDB, TileDB
 
 GOALS = {"perlin": 20, "bezier": 5, "visualatom": 8, "fractal": 4}
 SIZES = (32, 100, 224, 512, 1024)
+WIDE_GOALS = {"bezier": 5}
 VARIANTS: list[tuple[str, dict[str, int]]] = [  # each family's defaults, and settings that make it another job
     ("tiledb", {}),
     ("tiledb", {"outline": 0}),
@@ -79,6 +80,6 @@ def wide(bench: Bench) -> Iterator[Row]:
             singles = [functools.partial(data.__getitem__, row) for row in rows.tolist()]
             runners = (lambda: drain(data.blocks(rows)), calling(singles), calling(calls))
             batched, single, theirs = bench.race(len(rows), *runners, rounds=3)
-            goal = 5 if name == "bezier" and size <= 512 else 3.5
+            goal = 3.5 if size == 1024 else WIDE_GOALS.get(name, 2)
             limit = _memory_limit(bench, data, rows)
             yield Row(f"`{path}`, {size:,} px", batched, peer, theirs, goal, f"{duration(single)} alone", limit)

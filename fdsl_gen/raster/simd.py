@@ -71,7 +71,9 @@ def _sqrt(builder: Any, a: Any) -> Any:
 
 def _nearer(builder: Any, a: Any, b: Any) -> Any:
     """The lesser of two distances. Written over one of them, `lesser` becomes a masked store, which is slow on AMD."""
-    least = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_INTS, [_INTS] * 2), f"llvm.smin.v{LANES}i32")
+    least = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(_INTS, [_INTS] * 2), f"llvm.smin.v{LANES}i32"
+    )
     return builder.bitcast(builder.call(least, [builder.bitcast(a, _INTS), builder.bitcast(b, _INTS)]), _FLOATS)
 
 
