@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test faults
+.PHONY: run test gpu faults
 
 run: .venv/core-installed
 	$(BIN)/fdsl-gen tiledb --categories 10 --instances 100 --out out/tiledb
@@ -11,6 +11,11 @@ test: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+gpu: .venv/dev-installed
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'make gpu needs a CUDA device'"
+	$(BIN)/pytest -m gpu tests/benchmarks/test_devices.py
+	$(BIN)/bench speed training
 
 faults: .venv/dev-installed
 	$(BIN)/python -m tests.faults --kills 200 --others 3

@@ -121,6 +121,7 @@ class Transform(Term):
 class Loss(Term):
     """Outputs and batch to a scalar. Its own parameters step with the network's, except those of its `critics`."""
 
+    place = 100
     reads_labels: ClassVar[bool] = False
     trains_classifier: ClassVar[bool] = True
     passes: ClassVar[int] = 0  # through the network, beyond the shared ones: memory is set aside for them

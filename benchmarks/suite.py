@@ -158,10 +158,12 @@ def _rows(written: _WrittenRow, templates: Templates, scale: str) -> list[Row]:
             path = ("formula", *path)
         for value in values:
             text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
+            change = nested(path, value)
+            later = [stage.stating(change) if axis == "model" else stage for stage in rest]  # a row has one model
             row = Row(
                 name=f"{written.name}-{text}-{axis}",
                 about=written.about,
-                stages=[first.stating(nested(path, value)), *rest],
+                stages=[first.stating(change), *later],
                 published=msgspec.convert(written.published.get(f"{axis}-{text}", {}), Published),
                 sweep=(written.name, axis, value),
             )

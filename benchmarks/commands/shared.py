@@ -116,5 +116,5 @@ def show(results: "Results", out: Path) -> None:
 
 
 def fail_with_rows(rows: list["Entry"]) -> None:
-    if failed := [row.name for row in rows if row.status == "failed"]:
+    if failed := dict.fromkeys(row.name for row in rows if row.status == "failed"):
         raise Error(f"these rows diverged or stalled: {', '.join(failed)}; try a lower rate or more steps")

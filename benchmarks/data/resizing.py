@@ -6,9 +6,13 @@ from fdsl_gen.raster.jit import kernel
 
 
 @kernel
-def _tents(length: int, margin: float, side: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each of `side` new pixels, the first old pixel under its tent, and the weights from there on."""
-    step = (length - 2 * margin) / side
+def _tents(length: int, scaled: int, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `side` new pixels, the first old pixel under its tent, and the weights from there on.
+
+    They are the middle ones of `scaled` pixels, rounded as torchvision rounds, so that timm's transform agrees.
+    """
+    step = length / scaled
+    margin = round((scaled - side) / 2) * step
     reach = max(step, 1.0)
     taps = min(int(np.ceil(2 * reach)), length)
     firsts, weights = np.empty(side, np.uint64), np.empty((side, taps), np.float32)
@@ -29,9 +33,9 @@ def _tents(length: int, margin: float, side: int) -> tuple[np.ndarray, np.ndarra
 def square(image: np.ndarray, side: int, keep_aspect: bool) -> np.ndarray:
     """An RGB image as (side, side, 3): squashed, or with `keep_aspect` its central square."""
     height, width, _ = image.shape
-    excess = (height - width) / 2 if keep_aspect else 0.0
-    tops, downward = _tents(height, max(excess, 0.0), side)
-    lefts, across = _tents(width, max(-excess, 0.0), side)
+    short = min(height, width)
+    tops, downward = _tents(height, side * height // short if keep_aspect else side, side)
+    lefts, across = _tents(width, side * width // short if keep_aspect else side, side)
     rows, line = image.reshape(height, width * 3), np.empty(width * 3, np.float32)
     out = np.empty((side, side, 3), np.uint8)
     for y in range(side):

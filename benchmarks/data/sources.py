@@ -139,6 +139,7 @@ def _mixture(name: str, parts: list[Source], stage: Stage) -> Source:
     kind = next(kind for kind in ("images", "sketches", "formula") if kind in kinds)
     if len(tests) < len(parts):
         return Source(name, train, None, Reading(stage.keep_aspect), kind)
+    tests = [fdsl_gen.Subset(test, range(len(test))) for test in tests]
     for test in tests:  # one part's may be called "val", and another's "test"
         test.split = "val"
     return Source(name, train, fdsl_gen.Mix(tests, size=size), Reading(stage.keep_aspect), kind)

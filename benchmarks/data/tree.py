@@ -11,7 +11,7 @@ from benchmarks.data.decoding import endings
 from fdsl_gen import Error
 from fdsl_gen.store import manifest
 
-_HIDDEN = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")  # what systems and editors leave beside the user's files
+_HIDDEN = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "__masks__")  # what systems and exports leave beside images
 
 
 @dataclass

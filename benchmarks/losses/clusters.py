@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from benchmarks.parts import Batch, Loss, Outputs, Setup
+from benchmarks.parts import Batch, Loss, Outputs, Setup, Transform
 from benchmarks.training.geometry import nearest, whitener
 from benchmarks.training.inference import Frozen
 from benchmarks.training.network import Output
@@ -17,13 +17,14 @@ from fdsl_gen.batches import shuffled
 WHITENING_SAMPLE = 65_536  # images; the rest are whitened as they come, so their full features are never held
 
 
-class Clusters(Loss, name="clusters"):
+class Clusters(Transform, Loss, name="clusters"):
     """DeepCluster: -log q(cluster | x). Each epoch clusters the whitened features of the central crops by k-means,
     samples evenly over the clusters, and starts the dense layer q afresh. The dataset's own labels are never read.
 
     The input stays RGB, where the original uses Sobel gradients, so that the weights fit a standard network.
     """
 
+    place = 0
     trains_classifier = False
 
     k: int = option(1000, "Clusters.", 1)
@@ -50,7 +51,12 @@ class Clusters(Loss, name="clusters"):
             self.rows.copy_(even_sample(clusters.cpu()))
             self.labels.copy_(clusters[self.rows])
             self.head.reset_parameters()
-        self._sample.rows, self._sample.targets = self.rows.cpu().numpy().copy(), self.labels.cpu().numpy().copy()
+        rows, train = self.rows.cpu().numpy().copy(), self._setup.train
+        self._sample.rows, self._sample.targets = rows, train.labels(rows) * self.k + self.labels.cpu().numpy()
+
+    def transform(self, batch: Batch, progress: float) -> Batch:
+        """An image's cluster travels in its label, and leaves it here."""
+        return batch | {"label": batch["label"] // self.k, "cluster": batch["label"] % self.k}
 
     def _whitened(self) -> Tensor:
         def finite(output: Output) -> Tensor:
@@ -67,7 +73,7 @@ class Clusters(Loss, name="clusters"):
         return math.log(self.k)
 
     def loss(self, outputs: Outputs, batch: Batch, progress: float) -> Tensor:
-        return F.cross_entropy(self.head(outputs.image.features).float(), batch["label"])
+        return F.cross_entropy(self.head(outputs.image.features).float(), batch["cluster"])
 
 
 def k_means(points: Tensor, k: int, rounds: int = 20) -> Tensor:

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from benchmarks.parts import Batch, Loss, Outputs, Setup, Transform
 from fdsl_gen import option
 
+_OTHER_DOMAIN = ("unlabelled", "row")
+
 
 class Contrastive(Transform, Loss, name="contrastive"):
     """Makes two views of each image, which the later transforms change apart, and has each find the other:
@@ -32,7 +34,7 @@ class Contrastive(Transform, Loss, name="contrastive"):
         self._machine = setup.machine
 
     def transform(self, batch: Batch, progress: float) -> Batch:
-        return batch | {name: torch.cat([batch[name]] * 2) for name in ("image", "label", "mask") if name in batch}
+        return batch | {name: torch.cat([field, field]) for name, field in batch.items() if name not in _OTHER_DOMAIN}
 
     def loss(self, outputs: Outputs, batch: Batch, progress: float) -> Tensor:
         views = F.normalize(self.head(outputs.image.features).float())

@@ -34,7 +34,7 @@ def write_report(out: Path) -> Path:
             f"{FOLDER}/table.csv": _encoded(columns.spreadsheet(results)),
             f"{FOLDER}/table.tex": _encoded(latex.tabular(results)),
         }
-        confusions = classes.confusions(results, out)
+        confusions = classes.confusions(results)
         with drawing.style(rows):
             plots = {
                 "differences": differences.plots(results),

@@ -1,9 +1,6 @@
 """Each class's accuracy, and what it is mistaken for."""
 
-import csv
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +8,9 @@ from matplotlib.colors import PowerNorm
 
 from benchmarks.report.drawing import Plot, canvas, label, named_lines
 from benchmarks.report.rows import best_of_groups, current
-from benchmarks.results.types import Entry, Results
+from benchmarks.results.types import Results
 
-_MOST_BARS, _MOST_NUMBERED, _MOST_NAMED, _MOST_DRAWN = 30, 20, 40, 1000  # classes
+_MOST_BARS, _MOST_NUMBERED, _MOST_NAMED = 30, 20, 40  # classes
 
 
 class ClassFigures(NamedTuple):
@@ -44,7 +41,7 @@ class Confusion(NamedTuple):
         ]
 
 
-def confusions(results: Results, out: Path) -> list[Confusion]:
+def confusions(results: Results) -> list[Confusion]:
     """Of every row of `bench evaluate`; otherwise of the best row in each group of an adaptation study."""
     rows, evaluates = current(results.rows), results.suite == "evaluate"
     if evaluates:
@@ -56,29 +53,9 @@ def confusions(results: Results, out: Path) -> list[Confusion]:
         matrices = [
             np.array(run[-1].confusion) for run in row.runs if len(run) == len(row.stages) and run[-1].confusion
         ]
-        if matrices := matrices or _from_spreadsheets(row, out):
+        if matrices:
             found.append(Confusion(title, row.classes, np.sum(matrices, 0), evaluates))
     return found
-
-
-def _from_spreadsheets(row: Entry, out: Path) -> list[np.ndarray]:
-    """A large matrix is only in a confusion.csv. It is this row's if no other has its classes, total and accuracy."""
-    count, matches = len(row.classes), {}
-    for path in out.glob("confusion*.csv") if count <= _MOST_DRAWN else ():
-        with (
-            suppress(OSError, ValueError, KeyError, csv.Error),
-            path.open(encoding="utf-8", errors="surrogateescape", newline="") as file,
-        ):
-            lines = csv.reader(file)
-            names = next(lines, [])[1:]
-            if [name.removeprefix("'") for name in names] != [name.removeprefix("'") for name in row.classes]:
-                continue
-            counts, labels = np.zeros((count, count), int), {name: i for i, name in enumerate(names)}
-            for name, *cells in lines:
-                counts[labels[name]] = list(map(int, cells))
-            if counts.sum() == row.tested and counts.trace() == round(row.accuracy[0] * row.tested / 100):
-                matches[counts.tobytes()] = counts
-    return list(matches.values()) if len(matches) == 1 else []
 
 
 def accuracy_plots(found: list[Confusion]) -> Iterator[Plot]:

@@ -39,7 +39,7 @@ def paired(gains: np.ndarray) -> Difference:
     if parts.any():
         freedom = parts.sum() ** 2 / np.sum(parts**2 / [len(means) - 1 for means in samples])
         half = 100 * float(stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(parts.sum()))
-    return Difference(mean, mean - half, mean + half)
+    return Difference(mean, max(mean - half, -100), min(mean + half, 100))
 
 
 def against_baseline(results: Results, row: Entry, figure: str) -> Difference | None:
@@ -71,6 +71,8 @@ def verdicts(results: Results) -> list[str]:
             interval = f"{CONFIDENCE:.0%} interval {found.low:+.1f} to {found.high:+.1f}"
             if len(row.runs) == 1:
                 interval += "; one seed, so it covers the test set's error alone"
+            if row.status == "failed":
+                interval += f"; but it {row.reason}"
             if found.within_noise:
                 sentences.append(
                     f"{subject} can't be told from {base}: {found.mean:+.1f} points is within the noise ({interval})."

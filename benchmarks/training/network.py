@@ -31,7 +31,7 @@ class Network(nn.Module):
         self.norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)]
         for norm in self.norms:
             norm.momentum = stage.norm_momentum
-            if not stage.zero_init and norm.affine and not norm.weight.is_meta and not norm.weight.any():
+            if not stage.zero_init and norm.affine and not norm.weight.any():
                 nn.init.ones_(norm.weight)
 
     def forward(self, images: Tensor) -> Output:

@@ -56,15 +56,18 @@ class Trainer:
         self.modules = nn.ModuleDict({"network": network, "average": self.average, "terms": nn.ModuleDict(self.terms)})
         self.modules.to(machine.device)
         self.carried = nn.ModuleDict({name: term for name, term in self.terms.items() if term.carried})
-        self._averaged = _floats(self.average), _floats(network)
+        self.scaler = torch.amp.GradScaler(machine.device.type, enabled=machine.precision == torch.float16)
+        self.objective: nn.Module = _Objective(network, self.losses)
+        self.pieces = 1  # passes that a batch is cut into
+        self.make_optimizers()
 
+    def make_optimizers(self) -> None:
+        stage, machine, network = self.stage, self.machine, self.network
+        self._averaged = _floats(self.average), _floats(network)
         critics = [parameter for term in self.losses.values() for parameter in term.critics()]
         heads = [p for p in self.modules["terms"].parameters() if p.requires_grad and p not in set(critics)]
         self.optimizer = optimizers.create(stage, optimizers.groups_of(network.body, heads, stage), machine.device)
         self.critic_optimizer = optimizers.create(stage, [{"params": critics}], machine.device) if critics else None
-        self.scaler = torch.amp.GradScaler(machine.device.type, enabled=machine.precision == torch.float16)
-        self.objective: nn.Module = _Objective(network, self.losses)
-        self.pieces = 1  # passes that a batch is cut into
 
     def fit_to_device(self, images: int, unlabelled: int, steps: int) -> None:
         """Get ready for `steps` batches, of which this process has so many labelled and unlabelled images."""

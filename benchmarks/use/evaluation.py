@@ -25,7 +25,7 @@ from fdsl_gen import Dataset, Error, UsageError
 from fdsl_gen.store.files import set_aside, staged
 from fdsl_gen.store.manifest import fingerprint
 
-_MOST_PRINTED, _MOST_CONFUSED = 30, 5000  # classes
+_MOST_PRINTED, _MOST_CONFUSED = 30, 1000  # classes
 
 
 def evaluate(
@@ -54,7 +54,9 @@ def evaluate(
     )
     if named is not None:
         figures, guesses = Accuracy().with_guesses(frozen, named)
-        outcome.figures, outcome.hits, outcome.confusion = figures.percent, figures.hits, figures.confusion
+        outcome.figures, outcome.hits = figures.percent, figures.hits
+        if len(named.classes) <= _MOST_CONFUSED:
+            outcome.confusion = confusion(named.targets, guesses, len(named.classes)).tolist()
     if probe:
         torch.manual_seed(0)
         random = Frozen(Network(frozen.stage, 2).on(machine.device), frozen.stage, machine)
@@ -82,7 +84,7 @@ def evaluate(
     )
     results.rows = [entry]
     results = store.update(out, results)
-    return results, "" if named is None else _by_class(named, guesses, out)
+    return results, "" if named is None else _by_class(named, guesses, outcome.confusion, out)
 
 
 def _data(
@@ -115,7 +117,7 @@ def _data(
     )
 
 
-def _by_class(data: Dataset, guesses: np.ndarray, out: Path) -> str:
+def _by_class(data: Dataset, guesses: np.ndarray, matrix: list[list[int]], out: Path) -> str:
     """Writes classes.csv and confusion.csv, and returns what there is room to print."""
     names, counts = data.classes, np.bincount(data.targets, minlength=len(data.classes))
     right = np.bincount(data.targets[guesses == data.targets], minlength=len(names))
@@ -124,8 +126,7 @@ def _by_class(data: Dataset, guesses: np.ndarray, out: Path) -> str:
         [names[label], int(counts[label]), round(100 * float(right[label] / counts[label]), 1)] for label in present
     ]
     tables: dict[str, list[list[object]]] = {"classes.csv": [["class", "images", "accuracy"], *rows]}
-    if len(names) <= _MOST_CONFUSED:
-        matrix = confusion(data.targets, guesses, len(names)).tolist()
+    if matrix:
         tables["confusion.csv"] = [
             ["true class, by predicted class", *names],
             *([names[i], *matrix[i]] for i in present),

@@ -15,7 +15,6 @@ from PIL import Image, PngImagePlugin
 from benchmarks.report import folder, latex, sweeps, write_report
 from benchmarks.results import store
 from benchmarks.results.paired import against_baseline, verdicts
-from benchmarks.results.spreadsheet import as_csv
 from benchmarks.results.types import Choice, Entry, Figures, Outcome, Results, StageRecord, Trial
 from benchmarks.settings import values_of
 from benchmarks.stage import Stage
@@ -218,18 +217,13 @@ def test_latex_escapes_as_its_manual_says():
     assert latex.escaped("a_b & 5% ü\n$") == r"a\_b \& 5\% \"{u} \$"
 
 
-@pytest.mark.parametrize("count", [3, 45], ids=["matrix in the results", "matrix in confusion.csv"])
+@pytest.mark.parametrize("count", [3, 45])
 def test_an_evaluation_shows_each_class_and_the_matrix(count):
     names = ["=cat", *(f"class {number}" for number in range(1, count))]
     counts = np.diag(np.full(count, 4))
     counts[0, :3] = 1, 0, 3
-    entry = row("weights", seeds=1, classes=names, confusion=counts.tolist() if count == 3 else ())
+    entry = row("weights", seeds=1, classes=names, confusion=counts.tolist())
     entry.tested, entry.figures = int(counts.sum()), {"accuracy": [100 * int(counts.trace()) / int(counts.sum())]}
-    OUT.mkdir()
-    for name, matrix in (("confusion.csv", np.diag(counts.sum(1))), ("confusion-1.csv", counts)):
-        (OUT / name).write_text(
-            as_csv([["", *names], *([name, *line] for name, line in zip(names, matrix, strict=True))])
-        )
     page = report(entry, suite="evaluate")
     assert {"=cat 4 25.0 class 2", "class 1 4 100.0"} <= set(page.lines)
     assert {"=cat", "25.0"} <= set(words("classes-weights-on-plants"))

@@ -1,90 +1,71 @@
-"""The transfer study, on tiny files in each dataset's official layout."""
+"""The transfer study and its commands, on tiny files."""
 
-import json
+import dataclasses
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
-import safetensors.torch
 import timm
-import torch
 import torchvision
-from benchmarks.terms import settle
-from benchmarks.training.views import view
 
 import fdsl_gen
-from benchmarks import cli
-from benchmarks.results import update
-from benchmarks.study import run_suite
-from benchmarks.suite import BUILT_IN, SCALES, Stage, load_suite
-from benchmarks.training import weights
-from benchmarks.training.loop import rate
-from tests.benchmarks.conftest import TINY, write_images
+from benchmarks.commands import shared
+from benchmarks.data.basic import Arrays
+from benchmarks.data.formulas import families_of, formula
+from benchmarks.data.public import PUBLIC
+from benchmarks.parts import terms_of
+from benchmarks.suite import BUILT_IN, SCALES, load_suite
+from benchmarks.training.optimizers import rate
+from benchmarks.weights import files
+from sketch_builder.catalogue import TABLE_1
+from tests.benchmarks.conftest import SMALL, SUITE, ran, results, rows_of, shrunk, suite_file, write_images
 from tests.benchmarks.fakes import fake_cifar, fake_places, fake_voc
 from tests.support import flip_byte, run, start, wait_for
 
-SUITE = """
-seeds = 1
-[stages.small]
-model = "tiny"
-size = 32
-crop = 28
-batch = 8
-steps = 40
-lr = 0.05
-average = 0.9
-evaluations = 2
-[[rows]]
-name = "<b>$\\\\oops$"
-stages = ["small"]
-"""
-
-
-def results(out="out"):
-    return {row["name"]: row for row in json.loads(Path(out, "results.json").read_text())["rows"]}
-
-
-def suite_file(text=SUITE):
-    Path("mine.toml").write_text(text)
-    return "mine.toml"
+pytestmark = pytest.mark.usefixtures("no_report")
+FEW = {"categories": 3, "instances": 8}
 
 
 def test_every_row_runs_end_to_end(tmp_path, target, monkeypatch):
     for split in ("train", "val"):
         write_images(tmp_path / "imagenet" / split, [f"n{i:08}" for i in range(101)], 1, (40, 50), "JPEG")
     folders = {"imagenet": tmp_path / "imagenet", "places365": fake_places(tmp_path / "places")}
-    suite = load_suite("transfer", "cpu", TINY | {"formula": {"categories": 3, "instances": 8}})
-    for row in suite.rows:
-        row.stages[0].terms.get("clusters", {}).update(k=3)
+    suite = shrunk("transfer", formula=FEW)
     create = timm.create_model  # timm's hub is never asked
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **options: create(name, False, **options))
-    suite.rows[-1] = load_suite("transfer", "cpu", TINY | {"model": "test_resnet"}).rows[-1]
-    found = run_suite(msgspec.structs.replace(suite, seeds=2), tmp_path / "out", [str(target)], folders)
-    assert len(found["rows"]) == 12 and all(len(row["accuracy"]) == 2 for row in found["rows"])
-    counts = {
-        name: results()[name]["stages"][0]["data"]["train"]["count"]
-        for name in ("places30", "places365", "imagenet100")
-    }
-    assert counts == {"places30": 30, "places365": 31, "imagenet100": 100}
-    assert len({run[0]["weights"] for run in results()["tiledb"]["runs"]}) == 1
+    suite.rows[-1] = shrunk("transfer", model="test_vit").rows[-1]
+    rows = ran(dataclasses.replace(suite, seeds=2), targets=[str(target)], folders=folders)
+    assert len(rows) == len(suite.rows)
+    assert all(len(row[figure]) == 2 for row in rows_of() for figure in ("accuracy", "probe", "knn"))
+    counts = [
+        results()[name]["stages"][0]["data"]["train"]["count"] for name in ("places30", "places365", "imagenet100")
+    ]
+    assert counts == [30, 31, 100] and len({run[0]["weights"] for run in results()["tiledb"]["runs"]}) == 1
+    assert results()["imagenet1k"]["stages"][0]["settings"]["std"] == [0.5] * 3  # the ViT's own
+    assert "No natural image and no outside weights" in Path("out/weights/best-pretrained/README.md").read_text()
+    assert "`target`" in Path("out/weights/best/README.md").read_text()
+    assert "outside weights, which" in Path("out/weights/imagenet1k/README.md").read_text()
 
 
-def test_every_target_runs_end_to_end(tmp_path, monkeypatch):
+def test_every_target_runs_and_stand_ins_get_no_published_figure(tmp_path, monkeypatch):
     folders = {"voc12": fake_voc(tmp_path / "voc"), "places365": fake_places(tmp_path / "places")}
     for name, kind in (("cifar10", torchvision.datasets.CIFAR10), ("cifar100", torchvision.datasets.CIFAR100)):
         folders[name] = fake_cifar(tmp_path / name, kind, monkeypatch)
-    targets = ["cifar10", "cifar100", "places30", "voc12"]
-    rows = run_suite(load_suite("transfer", "cpu", TINY).only(["scratch"]), tmp_path / "out", targets, folders)["rows"]
-    assert [(row["runs"][0][0]["tested"], row["published"]["Table 2"]) for row in rows] == [
-        (8, 87.6),
-        (8, 62.7),
-        (30, 70.7),
-        (4, 58.9),
-    ]
+    rows = ran(
+        shrunk("transfer").only(["scratch"]), targets=["cifar10", "cifar100", "places30", "voc12"], folders=folders
+    )
+    assert [(row.tested, row.published) for row in rows] == [(8, {}), (8, {}), (30, {}), (4, {})]
+
+
+def test_the_papers_own_data_gets_its_figure(monkeypatch):
+    pair = [Arrays("", np.zeros((n, 32, 32, 3), np.uint8), np.arange(n) % 10, list(TABLE_1)) for n in (50_000, 20)]
+    monkeypatch.setitem(PUBLIC, "cifar10", (lambda *arguments: pair, "cifar10"))
+    (row,) = ran(shrunk("transfer", per_class=2).only(["scratch"]))
+    assert row.published == {"Table 2": 87.6} and row.differences == ["scale cpu", "20 training images, not 50,000"]
 
 
 def test_missing_data_is_listed_before_training_and_never_replaced(bench, target):
@@ -95,24 +76,23 @@ def test_missing_data_is_listed_before_training_and_never_replaced(bench, target
     assert bench("run", "mine.toml", "--rows", "big", "--target", target)[0] == 1
 
 
-def test_rows_are_reused_only_when_settings_and_data_match(bench, target):
-    def trains(text=SUITE):
-        status, _, err = bench("run", suite_file(text), "--target", target, "--out", "out")
+def test_a_stage_is_reused_just_when_all_that_decides_its_weights_is_the_same(bench, target):
+    def trains(text=SUITE, folder=target, out="out"):
+        status, _, err = bench("run", suite_file(text), "--target", folder, "--out", out)
         assert status == 0
         return "waiting for data" in err
 
     assert [trains(), trains(), trains(SUITE.replace("0.05", "0.04"))] == [True, False, True]
-    (row,) = results().values()
-    assert row["accuracy"] == [100] and row["runs"][0][0]["tested"] == 21
+    assert not trains(SUITE.replace("evaluations = 2", "evaluators.knn = {}\nclip = 0.0\nstored = true"))
+    assert not trains(folder=shutil.copytree(target, "elsewhere"), out=shutil.copytree("out", "moved"))
+    row = rows_of()[0]
+    assert row["accuracy"] == [100] and row["tested"] == 21
     flip_byte(Path("out", row["runs"][0][0]["weights"]), -9)
-    assert trains(SUITE.replace("0.05", "0.04"))
+    assert trains()
+    (target / "val/a/0.png").unlink()
+    assert not trains() and rows_of()[-1]["tested"] == 20
     (target / "train/a/0.png").unlink()
     assert trains()
-    page = Path("out/report.html").read_text()
-    assert (
-        "&lt;b&gt;" in page and "<b>" not in page and "http" not in page.replace("data:image", "").split("base64,")[0]
-    )
-    assert page.count("data:image/png") == 2 and bench("report", "out")[0] == 0
 
 
 @pytest.mark.parametrize(("lr", "reason"), [("1e30", "diverged"), ("1e-9", "stalled")])
@@ -128,13 +108,24 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, target):
     wait_for(lambda: list(tmp_path.glob("out/stages/*.checkpoint")))
     training.kill()
     training.communicate()
-    assert 0 < weights.read_checkpoint(next(tmp_path.glob("out/stages/*.checkpoint")))["log"]["steps"] < 60
+    assert 0 < files.read_checkpoint(next(tmp_path.glob("out/stages/*.checkpoint")))["log"]["steps"] < 60
     found = []
     for out in ("out", "whole"):
         run("benchmarks", *arguments, out)
-        state, notes = weights.read(*tmp_path.glob(f"{out}/stages/*"))
-        found.append((weights.checksum(state), notes["losses"]))
+        state, description = files.read(*tmp_path.glob(f"{out}/stages/*.safetensors"))
+        found.append((files.checksum(state), description.training.losses))
     assert found[0] == found[1]
+
+
+CONTRASTIVE = """
+[[rows]]
+name = "others"
+stages = [
+    { use = "small", steps = 3, micro_batch = 2, terms = { contrastive = {}, resized_crop = {} } },
+    { use = "small", steps = 3, unlabelled = "target", unlabelled_batch = 4, terms = { labels = {}, domain = {} } },
+    { use = "small", grid.lr = [0.05, 0.1], evaluators.probe = {} },
+]
+"""
 
 
 def test_two_processes_count_each_test_image_once(target):
@@ -147,98 +138,19 @@ def test_two_processes_count_each_test_image_once(target):
         "--rdzv-endpoint=127.0.0.1:0",
         "--local-addr=127.0.0.1",
     ]
-    arguments = ["-m", "benchmarks", "run", suite_file(), "--target", target, "--out", "out"]
+    arguments = ["-m", "benchmarks", "run", suite_file(SUITE + CONTRASTIVE), "--target", target, "--out", "out"]
     done = subprocess.run(
         launch + arguments, capture_output=True, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     )
-    assert done.returncode == 0 and done.stdout.count("report:") == 1, done.stderr
-    (row,) = results().values()
+    assert done.stdout.count("report:") == 1 and len(results()["others"]["runs"][0]) == 3, done.stderr
+    row = rows_of()[0]
     assert (
         row["runs"][0][0]["confusion"] == (7 * np.eye(3)).tolist() and row["runs"][0][0]["hardware"]["processes"] == 2
     )
 
 
-@pytest.mark.parametrize(
-    ("model", "source"), [("resnet50", "tiledb"), ("vit_tiny_patch16_224", "./shards"), ("resnet18", "target")]
-)
-def test_weights_load_into_plain_timm_and_torchvision_then_fine_tune(bench, target, model, source):
-    fdsl_gen.write(fdsl_gen.PerlinNoiseDB(categories=3, instances=4, size=40), "shards")
-    formula = ("--categories", 3, "--instances", 4) * (source == "tiledb")
-    small = ("--steps", 1, "--batch", 4, "--lr", 1e-4)
-    assert (
-        "weights: pre"
-        in bench("pretrain", source, "--model", model, "--size", 40, "--crop", 32, *formula, *small, "--out", "pre")[1]
-    )
-    state = safetensors.torch.load_file("pre/weights.safetensors")
-    timm.create_model(model, num_classes=3, **({"img_size": 32} if "vit" in model else {})).load_state_dict(state)
-    if "resnet" in model:
-        torchvision.models.get_model(model, num_classes=3).load_state_dict(state)
-    bench("finetune", "--weights", "pre/weights.safetensors", "--target", target, *small, "--out", "out")
-    tuned = safetensors.torch.load_file("out/weights.safetensors")
-    first = next(name for name in state if state[name].dim() == 4)
-    assert torch.allclose(tuned[first], state[first], atol=0.01) and not torch.equal(tuned[first], state[first])
-
-
-class Trap:
-    def __reduce__(self):
-        return os.mkdir, ("sprung",)
-
-
-def test_published_pth_files_load_and_others_are_errors(bench, target):
-    state = {f"module.{name}": value for name, value in torchvision.models.resnet18().state_dict().items()}
-    torch.save(state, "good.pth", _use_new_zipfile_serialization=False)
-    torch.save({"weight": Trap()}, "trap.pth")
-
-    def finetune(file, model="resnet18"):
-        return bench(
-            "finetune",
-            "--weights",
-            file,
-            "--model",
-            model,
-            "--target",
-            target,
-            "--size",
-            40,
-            "--steps",
-            1,
-            "--lr",
-            1e-9,
-        )
-
-    assert "weights: runs" in finetune("good.pth")[1]
-    assert torch.allclose(
-        safetensors.torch.load_file("runs/finetune/weights.safetensors")["conv1.weight"], state["module.conv1.weight"]
-    )
-    for arguments, cause in (
-        (["good.pth", "resnet34"], "keys differ"),
-        (["none.pth"], "doesn't exist"),
-        (["trap.pth"], "plain tensors"),
-    ):
-        assert cause in finetune(*arguments)[2]
-    assert not Path("sprung").exists()
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ("lr =", "rate =", "no setting named 'rate'"),
-        ('"tiny"', '"resnet5"', "nearest are resnet50"),
-        ('["small"]', '["smal"]', "the nearest are small"),
-        ("lr = 0.05", 'data = "tiledb"\nformula.categorys = 4', "the nearest are categories"),
-        ("crop = 28", "crop = 64", "at most size"),
-        ("lr = 0.05", "terms.vat = {}", "no term 'vat'"),
-        ("lr = 0.05", "terms.domain = {}", "needs `unlabelled`"),
-        ("lr = 0.05", "lr = ", "not UTF-8 TOML"),
-    ],
-)
-def test_a_wrong_suite_is_one_line(bench, target, old, new, cause):
-    status, _, err = bench("run", suite_file(SUITE.replace(old, new)), "--target", target)
-    assert status == 2 and cause in err and err.count("\n") == 1
-
-
 def test_without_the_extra_it_says_how_to_install(bench, monkeypatch):
-    monkeypatch.setattr(cli.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(shared.importlib.util, "find_spec", lambda name: None)
     assert 'pip install ".[bench]"' in bench("run")[2] and "edge-match" in bench("list")[1]
 
 
@@ -246,59 +158,35 @@ def test_without_the_extra_it_says_how_to_install(bench, monkeypatch):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_suites_are_sound(name, scale):
     for stage in (stage for row in load_suite(name, scale).rows for stage in row.stages):
-        assert settle(stage.terms, True)
-        assert stage.data not in fdsl_gen.FAMILIES or len(
-            fdsl_gen.FAMILIES[stage.data](size=stage.size, **stage.formula)
-        )
+        assert any(term.is_loss for term in terms_of(stage).values())
+        assert all(len(formula(*part, stage.formula, stage.size, False)) for part in families_of(stage.data).items())
 
 
 def test_the_paper_scale_is_the_papers_protocol():
     pre, fine = load_suite("transfer", "paper").only(["tiledb"]).rows[0].stages
     for stage, lr in ((pre, 0.1), (fine, 0.01)):
-        assert (stage.model, stage.batch, stage.epochs, stage.steps, stage.size, stage.crop, stage.flip) == (
-            "resnet50",
-            256,
-            90,
-            0,
-            256,
-            224,
-            False,
-        )
+        protocol = stage.model, stage.batch, stage.epochs, stage.steps, stage.size, stage.crop, stage.flip, stage.grid
+        assert protocol == ("resnet50", 256, 90, 0, 256, 224, False, {})
         assert [rate(stage, step, 90) for step in (0, 29, 30, 59, 60)] == pytest.approx(
             [lr, lr, lr / 10, lr / 10, lr / 100]
         )
-    assert len(load_suite("sweep", "paper").rows) == 1 + 2 * (9 + 7)
+    assert fine.keep_aspect and not pre.zero_init and len(load_suite("sweep", "paper").rows) == 1 + 2 * (9 + 7)
 
 
-def test_quick_and_sweep_run(tmp_path, target):
-    quick = run_suite(
-        load_suite("quick", "cpu", TINY | {"formula": {"categories": 2, "instances": 8}}), tmp_path / "quick", [], {}
+def test_deit_at_the_paper_scale_is_visualatoms_protocol():
+    pre, fine = load_suite("recipes", "paper").only(["vit-tiledb"]).rows[0].stages
+    assert (pre.optimizer, pre.lr, pre.weight_decay, pre.flip, pre.drop_path) == ("adamw", 1e-3, 0.05, False, 0.1)
+    assert (fine.optimizer, fine.weight_decay, fine.flip, fine.epochs) == ("sgd", 1e-4, True, 1000)
+    assert rate(fine.stating({"batch": 1024, "schedule": "constant"}), 9, 1000) == pytest.approx(0.02)
+    assert list(terms_of(pre)) == ["resized_crop", "rand_augment", "erase", "mixup", "labels"]
+
+
+@pytest.mark.parametrize("name", ["quick", "recipes"])
+def test_the_small_suites_run(tmp_path, name):
+    rows = ran(shrunk(name, formula=FEW), targets=["digits"])
+    assert {row.tested for row in rows} == {599} and bool(list(tmp_path.glob("out/data/*/train-00000.h5"))) == (
+        name == "quick"
     )
-    assert [row["runs"][0][-1]["tested"] for row in quick["rows"]] == [599, 599] and list(
-        tmp_path.glob("quick/data/*/train-00000.h5")
-    )
-    sweep = load_suite("sweep", "cpu", TINY).only(["tiledb-16-categories", "fractal-16-categories"])
-    run_suite(sweep, tmp_path / "out", [str(target)], {})
-    assert "Accuracy against dataset size" in Path("out/report.html").read_text()
-
-
-def test_random_crops_are_windows_of_the_image_and_the_test_crop_is_central():
-    images = torch.arange(144, dtype=torch.uint8).view(1, 12, 12, 1).expand(400, -1, -1, -1)
-    stage = Stage(size=12, crop=8, flip=True)
-    windows = [images[0, y : y + 8, x : x + 8, 0] for y in range(5) for x in range(5)]
-    seen = {tuple(crop.flatten().tolist()) for crop in (view(images, stage, True)[:, 2] * 255).round()}
-    assert len(seen) > 45 and seen <= {
-        tuple(w.flatten().tolist()) for window in windows for w in (window, window.flip(1))
-    }
-    assert torch.equal((view(images, stage, False)[0, 0] * 255).round().byte(), windows[12])
-
-
-def test_another_studys_results_never_replace_an_earlier_file(tmp_path):
-    (tmp_path / "results-2.json").write_text("kept")
-    for suite in "abc":
-        update(tmp_path, {"suite": suite, "scale": "cpu", "split": "test"}, [])
-    assert (tmp_path / "results-2.json").read_text() == "kept"
-    assert [json.loads((tmp_path / f"results{n}.json").read_text())["suite"] for n in ("-1", "-3", "")] == list("abc")
 
 
 def test_a_users_formula_is_learnt_from_its_shards(bench):
@@ -315,12 +203,40 @@ def test_a_users_formula_is_learnt_from_its_shards(bench):
     assert results()["pretrain"]["accuracy"][0] > 90
 
 
-def test_other_weights_in_the_folder_are_set_aside_once(bench, target):
-    Path("out").mkdir()
-    Path("out/weights.safetensors").write_text("mine")
-    for _ in range(2):
-        bench("pretrain", target, "--model", "tiny", "--size", 32, "--steps", 2, "--batch", 4, "--out", "out")
-    assert [path.read_text() for path in Path("out").glob("weights-*")] == ["mine"]
-    assert (
-        "weights: next" in bench("finetune", "--weights", "out", "--target", target, "--steps", 2, "--out", "next")[1]
-    )
+def test_a_folder_with_no_test_split_gets_one_that_nothing_trains_on(bench, tmp_path):
+    write_images(tmp_path / "flat", "abc", 20)
+
+    def finetune(*more):
+        status, _, err = bench("finetune", "--target", "flat", *SMALL, "--steps", 30, "--out", "out", *more)
+        row = rows_of()[-1]
+        return status, row["labelled"], row["tested"], row["test_share"], row["stages"][0]["data"], err
+
+    assert (plain := finetune())[:4] == (0, 48, 12, 0.2) and "60 images" in plain[5]
+    assert finetune("--test-share", 0.5)[1:4] == (30, 30, 0.5)
+    validated = finetune("--validate")
+    assert validated[1:3] == (45, 3) and validated[4]["test"]["of"] == plain[4]["train"]
+
+    assert bench("pretrain", "flat", *SMALL, "--steps", 30, "--out", "pre")[0] == 0
+    assert rows_of("pre")[0]["labelled"] == 60
+    assert "would now be test images" in finetune("--weights", "pre")[5]
+    suite_file(SUITE.replace('["small"]', '[{ use = "small", data = "./flat" }, "small"]'))
+    bench("run", "mine.toml", "--target", "flat", "--out", "both")
+    assert [stage["data"]["train"]["count"] for stage in rows_of("both")[0]["stages"]] == [48, 48]
+
+
+def test_one_class_is_no_task_but_serves_without_labels(bench, tmp_path):
+    write_images(tmp_path / "one", "a", 12)
+    status, _, err = bench("pretrain", "one", *SMALL, "--steps", 2)
+    assert status == 1 and "only one class" in err and "--recipe contrastive" in err
+    assert bench("pretrain", "one", *SMALL, "--steps", 2, "--recipe", "contrastive")[0] == 0
+
+
+def test_curves_are_written_for_tensorboard_and_as_csv(bench, target):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    bench("finetune", "--target", target, *SMALL, "--steps", 30, "--out", "out")
+    outcome, (table,) = rows_of()[0]["runs"][0][0], Path("out/curves").glob("*.csv")
+    lines = [line.split(",") for line in table.read_text().splitlines()[1:]]
+    assert [[int(step), float(value)] for step, name, value in lines if name == "accuracy"] == outcome["accuracies"]
+    events = EventAccumulator(str(table.with_suffix(""))).Reload().Scalars("loss/labels")
+    assert [event.value for event in events] == pytest.approx([means["labels"] for _, means in outcome["losses"]])
