@@ -53,10 +53,12 @@ class Stage:
     batch: int = option(256, "Labelled images in an update, over all processes.", 2)
     unlabelled_batch: int = option(64, "Unlabelled images in an update.", 2)
     micro_batch: int = option(0, "The most images in one pass, with gradients added up; 0 takes what fits.", 0)
-    optimizer: str = option("sgd", "AdamW's first beta is `momentum`.", choices=("sgd", "adamw"))
+    optimizer: str = option(
+        "sgd", "Muon steps the inner layers' weights, and leaves the rest to AdamW.", choices=("sgd", "adamw", "muon")
+    )
     lr: float = option(0.01, "Learning rate at its peak.", 0)
     lr_batch: int = option(0, "If not 0, `lr` is for a batch of this size, and is scaled to `batch`.", 0)
-    momentum: float = option(0.9, "Momentum.", 0, NEARLY_ONE)
+    momentum: float = option(0.9, "Momentum, or AdamW's first beta.", 0, NEARLY_ONE)
     weight_decay: float = option(1e-4, "Weight decay.", 0)
     grid: dict[str, Any] = option(
         {}, "Lists of `lr` and `weight_decay`, read in pairs, to choose from. A value that you state later is kept."
@@ -117,5 +119,11 @@ def layered(base: Table, later: Table) -> Table:
             table["lr_batch"] = 0
         if name in SEARCHED and isinstance(table.get("grid"), dict):
             table["grid"] = {key: values for key, values in table["grid"].items() if key != name}
+        if name == "formula" and isinstance(value, dict):  # a parameter for all parts of a mixture replaces each one's
+            table[name] = {key: _without(own, value) for key, own in table.get(name, {}).items()}
         table = table | {name: value} if name == "grid" else merged(table, {name: value})
     return table
+
+
+def _without(own: Any, names: Table) -> Any:
+    return {name: value for name, value in own.items() if name not in names} if isinstance(own, dict) else own

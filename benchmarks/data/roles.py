@@ -4,8 +4,6 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from benchmarks.data import splits
 from benchmarks.data.public import Missing
 from benchmarks.data.sources import Source, Sources
@@ -39,7 +37,7 @@ class Roles:
     validate: bool = False  # whether to test on a tenth of the training data, and leave the test split alone
     test_share: float = TEST_SHARE
     _cuts: dict[tuple[Source, bool], tuple[Dataset, Dataset | None]] = field(default_factory=dict)
-    _blinded: dict[Dataset, Dataset] = field(default_factory=dict)
+    _blinded: dict[tuple[Dataset, tuple[str, ...]], Dataset] = field(default_factory=dict)
 
     def data(self, stage: Stage, seed: int, tested: str = "", masks: bool = False) -> Data:
         """Subsets are chosen here, by label. After that the unlabelled images have none.
@@ -60,6 +58,7 @@ class Roles:
         if stage.unlabelled:
             sources["unlabelled"] = sources["examples"] = self.sources.open(stage.unlabelled, stage)
             pool = self._splits(sources["unlabelled"], sources["unlabelled"].identity == tested)[0]
+            empty = splits.classes_without_images(pool, train.classes)
             if stage.labelled_per_class:
                 known = splits.first_of_each_class(pool, stage.labelled_per_class, seed)
                 if known.all():
@@ -69,7 +68,7 @@ class Roles:
                 )
                 pool = splits.part(pool, ~known)
                 notes.append(f"{stage.labelled_per_class} of each class labelled")
-            unlabelled = self._unlabelled(pool, stage.unlabelled_per_class, seed)
+            unlabelled = self._unlabelled(pool, stage.unlabelled_per_class, seed, empty)
         if stage.test:
             sources["test"] = other = self.sources.open(stage.test, stage)
             if (test := self._splits(other, False)[1]) is None:
@@ -95,12 +94,11 @@ class Roles:
             self._cuts[source, cut] = train, test
         return self._cuts[source, cut]
 
-    def _unlabelled(self, pool: Dataset, per_class: int | None, seed: int) -> Dataset | None:
+    def _unlabelled(self, pool: Dataset, per_class: int | None, seed: int, empty: tuple[str, ...]) -> Dataset | None:
         if per_class == 0:
             return None
-        pool = splits.part(
-            pool, splits.first_of_each_class(pool, per_class, seed) if per_class else np.ones(len(pool), bool)
-        )
-        if pool not in self._blinded:
-            self._blinded[pool] = splits.Unlabelled(pool)
-        return self._blinded[pool]
+        if per_class:
+            pool = splits.part(pool, splits.first_of_each_class(pool, per_class, seed))
+        if (pool, empty) not in self._blinded:
+            self._blinded[pool, empty] = splits.Unlabelled(pool, empty)
+        return self._blinded[pool, empty]

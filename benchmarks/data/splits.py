@@ -49,9 +49,13 @@ def cut(data: Dataset, share: float, what: str) -> tuple[Dataset, Dataset]:
 
 
 class Unlabelled(Subset):
-    """The images alone. They are ordered by their pixels and labelled by their place, so neither tells a class."""
+    """The images alone. They are ordered by their pixels and labelled by their place, so neither tells a class.
 
-    def __init__(self, data: Dataset) -> None:
+    All that is kept of the classes is `empty_classes`: those of the labelled domain that have no folder or image here.
+    """
+
+    def __init__(self, data: Dataset, empty_classes: tuple[str, ...] = ()) -> None:
+        self.empty_classes = empty_classes
         blocks = data.blocks(np.arange(len(data)))
         hashes = np.array([xxhash.xxh3_64_intdigest(image.data) for _, images in blocks for image in images], np.uint64)
         order = np.argsort(hashes, kind="stable")
@@ -60,7 +64,7 @@ class Unlabelled(Subset):
 
     @property
     def recipe(self) -> dict[str, Any]:
-        return {"count": len(self), "pixels": self._pixels}
+        return {"count": len(self), "pixels": self._pixels, "empty_classes": list(self.empty_classes)}
 
 
 def with_classes(data: Dataset, classes: list[str], what: str) -> Dataset:
@@ -76,6 +80,13 @@ def with_classes(data: Dataset, classes: list[str], what: str) -> Dataset:
             "give both the same class names"
         )
     return Subset(data, np.arange(len(data)), relabel[data.targets], classes)
+
+
+def classes_without_images(data: Dataset, classes: list[str]) -> tuple[str, ...]:
+    """Those of `classes` that `data` has no image of, in lower case. None, if it shares no name with them."""
+    present = {_plain(data.classes[label]) for label in np.unique(data.targets)}
+    empty = tuple(name.casefold() for name in classes if _plain(name) not in present)
+    return empty if len(empty) < len(classes) else ()
 
 
 def _plain(name: str) -> str:

@@ -20,7 +20,7 @@ from benchmarks.training.feed import check_batch
 from benchmarks.training.machine import first_line
 from benchmarks.weights import files
 from benchmarks.weights.description import Description
-from benchmarks.weights.transplant import classifier_prefixes, transplant
+from benchmarks.weights.transplant import transplant
 from fdsl_gen import Error, UsageError
 
 
@@ -163,7 +163,9 @@ def _starting_weights(stage: Stage) -> tuple[str, Description | None]:
         ) from None
     mean, std = (tuple(model.pretrained_cfg[name]) for name in ("mean", "std"))
     state = {
-        name: tensor for name, tensor in model.state_dict().items() if not name.startswith(classifier_prefixes(model))
+        name: tensor
+        for name, tensor in model.state_dict().items()
+        if not name.startswith(models.classifier_prefixes(model))
     }
     return files.checksum(state), Description(mean=mean, std=std, outside=[f"timm's {stage.model}"])
 

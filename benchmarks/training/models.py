@@ -93,3 +93,9 @@ def create(name: str, classes: int, side: int, pretrained: bool = False, drop_pa
         return with_arguments(arguments)
     except TypeError as error:
         raise UsageError(f"{name} doesn't take these settings: {first_line(error)}") from None
+
+
+def classifier_prefixes(body: Any) -> tuple[str, ...]:
+    classifier = body.get_classifier()
+    heads = classifier if isinstance(classifier, tuple) else (classifier,)
+    return tuple(f"{name}." for name, module in body.named_modules() if any(module is head for head in heads))

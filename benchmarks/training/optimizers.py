@@ -7,6 +7,8 @@ import torch
 from torch import nn
 
 from benchmarks.stage import Stage
+from benchmarks.training.models import classifier_prefixes
+from benchmarks.training.muon import Muon
 
 
 def rate(stage: Stage, step: int, steps: int) -> float:
@@ -16,13 +18,27 @@ def rate(stage: Stage, step: int, steps: int) -> float:
     return peak * factor[stage.schedule] * min((step + 1) / max(stage.warmup * steps, 1), 1)
 
 
-def groups_of(body: nn.Module, heads: list[nn.Parameter], stage: Stage) -> list[dict[str, Any]]:
-    """The parameters of a model and of the losses' heads, grouped by their decay and their share of the rate."""
+def groups_of(body: Any, heads: list[nn.Parameter], stage: Stage) -> list[dict[str, Any]]:
+    """The parameters of a model and of the losses' heads, grouped by how they step."""
+    groups = _by_decay_and_rate(body, heads, stage)
+    if stage.optimizer != "muon":
+        return groups
+    classifier = classifier_prefixes(body)
+    inner = {p for name, p in body.named_parameters() if p.dim() in (2, 4) and not name.startswith(classifier)}
+    return [
+        group | {"params": members, "orthogonal": orthogonal}
+        for group in groups
+        for orthogonal in (True, False)
+        if (members := [p for p in group["params"] if (p in inner) == orthogonal])
+    ]
+
+
+def _by_decay_and_rate(body: Any, heads: list[nn.Parameter], stage: Stage) -> list[dict[str, Any]]:
     if stage.decay_norms and stage.layer_decay == 1:
         return [{"params": [*body.parameters(), *heads]}]
     from timm.optim import param_groups_layer_decay
 
-    exempt = body.no_weight_decay() if hasattr(body, "no_weight_decay") else ()  # type: ignore[operator]
+    exempt = body.no_weight_decay() if hasattr(body, "no_weight_decay") else ()
     layers = param_groups_layer_decay(body, stage.weight_decay, exempt, layer_decay=stage.layer_decay)
     layers += [{"params": [p], "weight_decay": stage.weight_decay if p.dim() > 1 else 0.0} for p in heads]
     merged: dict[tuple[float, float], list[nn.Parameter]] = {}
@@ -36,6 +52,8 @@ def create(stage: Stage, groups: list[dict[str, Any]], device: torch.device) -> 
     how: dict[str, Any] = {"fused": True} if device.type == "cuda" else {"foreach": True}
     if stage.optimizer == "sgd":  # not fused, as that would start its momentum from garbage after a skipped fp16 step
         return torch.optim.SGD(groups, stage.lr, stage.momentum, weight_decay=stage.weight_decay, foreach=True)
+    if stage.optimizer == "muon":
+        return Muon(groups, stage.lr, (stage.momentum, 0.999), weight_decay=stage.weight_decay, foreach=True)
     return torch.optim.AdamW(groups, stage.lr, (stage.momentum, 0.999), weight_decay=stage.weight_decay, **how)
 
 

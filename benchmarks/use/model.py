@@ -13,7 +13,7 @@ from benchmarks.training.machine import Machine
 from benchmarks.training.network import Network
 from benchmarks.weights import files
 from benchmarks.weights.description import Description
-from benchmarks.weights.transplant import classifier_prefixes, transplant
+from benchmarks.weights.transplant import transplant
 from fdsl_gen import UsageError
 
 
@@ -44,7 +44,7 @@ def load(path: Path, model: str | None, as_is: bool, machine: Machine) -> Model:
 def _complete(description: Description, file: Path, state: files.State, machine: Machine) -> None:
     """Weights of version 1 keep the rest in their run's results.json. For others it can only be assumed."""
     body = models.create(description.model, 2, description.crop or Stage.crop)
-    heads = [tensor for name, tensor in state.items() if name.startswith(classifier_prefixes(body))]
+    heads = [tensor for name, tensor in state.items() if name.startswith(models.classifier_prefixes(body))]
     description.classifies = bool(heads)
     description.class_names = [str(label) for label in range(len(heads[0]) if heads else 2)]
     if description.weights and _complete_from_results(description, file):

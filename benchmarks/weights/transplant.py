@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from benchmarks.training.models import classifier_prefixes
 from benchmarks.training.network import Network
 from benchmarks.weights.files import State
 from fdsl_gen import Error
@@ -32,12 +33,6 @@ def transplant(state: State, body: Any, keep_classifier: bool, origin: object) -
     if wrong:
         raise Error(f"{origin} doesn't fit the model: {len(wrong)} keys differ, such as {min(wrong)}; name its model")
     body.load_state_dict({name: state[name] for name in own.keys() & state.keys()}, strict=False)
-
-
-def classifier_prefixes(body: Any) -> tuple[str, ...]:
-    classifier = body.get_classifier()
-    heads = classifier if isinstance(classifier, tuple) else (classifier,)
-    return tuple(f"{name}." for name, module in body.named_modules() if any(module is head for head in heads))
 
 
 def convolutions_before_norms(network: Network, side: int) -> dict[str, str]:

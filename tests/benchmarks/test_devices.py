@@ -18,6 +18,7 @@ from benchmarks.stage import Stage
 from benchmarks.suite import BUILT_IN
 from benchmarks.training import fitting, optimizers
 from benchmarks.training.machine import Machine
+from benchmarks.training.muon import Muon
 from benchmarks.training.network import Network
 from benchmarks.training.trainer import Trainer
 from benchmarks.weights import files
@@ -27,11 +28,13 @@ from tests.support import run, start, wait_for
 pytestmark = pytest.mark.usefixtures("no_report")
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 RECIPES = ["deit-pretrain", "deit-finetune", "contrastive-pretrain"]
-EVERYTHING = [*registry(Term), *RECIPES]
+EVERYTHING = [*registry(Term), *RECIPES, "muon"]
 SIZES = {"size": 32, "crop": 32, "batch": 8, "unlabelled_batch": 8, "steps": 3, "average": 0.9}
 
 
 def stage_with(name):
+    if name == "muon":
+        return Stage(model="tiny", **SIZES, optimizer="muon")
     if name in RECIPES:
         stage = suite_of("", {"row": [{"use": ["base", name]}]}, "cpu", 1).rows[0].stages[0]
         return dataclasses.replace(stage, **SIZES)
@@ -125,6 +128,17 @@ def test_fp16_trains_with_a_scaler(tmp_path):
         trainer.step(number, 12, batch_on("cpu", stage) | {"image": torch.from_numpy(objects().read(range(8)))})
     after = trainer.network.body.fc.weight
     assert trainer.scaler.get_scale() > 1 and after.isfinite().all() and not torch.equal(before, after)
+
+
+def test_muon_steps_as_torchs_own_does_on_a_dense_layer_and_resumes():
+    torch.manual_seed(0)
+    ours, theirs = (torch.nn.Parameter(torch.zeros(24, 16)) for _ in range(2))
+    mine = Muon([{"params": [ours], "orthogonal": True}], 0.1, weight_decay=0.5)
+    peer = torch.optim.Muon([theirs], 0.1, 0.5, 0.9, adjust_lr_fn="match_rms_adamw")
+    for gradient in torch.randn(4, 24, 16):
+        ours.grad, theirs.grad = gradient.clone(), gradient.clone()
+        mine.step(), peer.step(), mine.load_state_dict(mine.state_dict())
+    assert (ours - theirs).norm() < 0.03 * theirs.norm()  # torch's iterates in bf16
 
 
 def test_norms_biases_and_position_embeddings_do_not_decay_under_deit():
