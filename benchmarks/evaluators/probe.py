@@ -11,6 +11,7 @@ from benchmarks.training.inference import Frozen
 from fdsl_gen import Dataset, option
 
 _HELD_OUT = 0.2
+_WORTH_A_GPU = 1e8  # multiplications in a step; with fewer, L-BFGS spends its time waiting for the device
 
 
 class Probe(Evaluator, name="probe"):
@@ -26,6 +27,8 @@ class Probe(Evaluator, name="probe"):
 
     def evaluate(self, frozen: Frozen, train: Dataset, test: Dataset) -> Figures:
         features, classes = frozen.features(train), len(train.classes)
+        if features.numel() * classes < _WORTH_A_GPU:
+            features = features.cpu()
         labels = torch.tensor(train.targets, device=features.device)
         mean, deviation = features.mean(0), features.std(0, correction=0)
         deviation = torch.where(deviation > 1e-6 * deviation.max(), deviation, torch.inf)  # dead features drop out
@@ -41,7 +44,9 @@ class Probe(Evaluator, name="probe"):
                 (float(F.cross_entropy(points[held] @ fitted, labels[held], reduction="sum")), -penalty, fitted)
             )
         _, penalty, fitted = min(tried, key=lambda trial: trial[:2])
-        guesses = (standard(frozen.features(test)) @ fit(points, labels, -penalty, fitted)).argmax(1)
+        guesses = (standard(frozen.features(test).to(features.device)) @ fit(points, labels, -penalty, fitted)).argmax(
+            1
+        )
         return Figures.of("probe", guesses.cpu().numpy() == test.targets)
 
 

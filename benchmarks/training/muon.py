@@ -33,7 +33,7 @@ class Muon(torch.optim.AdamW):
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """Newton-Schulz iterations, which keep the singular vectors and bring the singular values to between 0.7 and 1.2."""
+    """Newton-Schulz iterations keep the singular vectors, and bring the singular values to between 0.7 and 1.2."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T.contiguous()
     (a, b, c), x = _QUINTIC, matrix / (matrix.norm() + 1e-12)
