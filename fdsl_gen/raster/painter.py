@@ -26,6 +26,7 @@ F = np.float32
 BLOCK = 5 * LANES
 CLEAR, RED, GREEN, BLUE, OWNER = range(0, BLOCK, LANES)  # a block of the canvas; CLEAR is the share still unpainted
 ALONG, ACROSS, DEPTH, NOISE, WAVE = range(0, BLOCK, LANES)  # a block of the queue
+BAND = 512  # blocks on the canvas: a band of the image that stays in the cache
 QUEUE = 48  # blocks that are coloured together
 HIDDEN = 1 / 256  # a block with no more than this left clear is finished
 FINER, WEAKER, TURN = F(1.75), F(0.72), np.complex64(-0.4161 + 0.9093j)  # from one wave of the noise to the next
@@ -35,21 +36,25 @@ COLUMNS, ROWS = np.tile(np.arange(4, dtype=F), 4), np.repeat(np.arange(4, dtype=
 @kernel
 def paint(shapes: np.ndarray, ends: np.ndarray, out: np.ndarray, masks: np.ndarray) -> None:
     """Fill `out`, and `masks` unless it is empty. A pixel's owner is the shape that leaves it less than half clear."""
-    size = out.shape[1]
+    size, owned = out.shape[1], len(masks) > 0
     side = (size + 3) // 4
-    canvas, queue = _aligned(side * side * BLOCK), _aligned((QUEUE + side) * BLOCK)
-    spots, unfinished = np.empty(QUEUE + side, np.int64), np.empty(side * side, np.bool_)
-    frame = np.empty(side * side * LANES * 3 if size % 4 else 0, np.uint8)
+    rows = min(max(BAND // side, 1), side)
+    canvas, queue = _aligned(rows * side * BLOCK), _aligned((QUEUE + side) * BLOCK)
+    spots, unfinished = np.empty(QUEUE + side, np.int64), np.empty(rows * side, np.bool_)
+    frame, boxes = np.empty(rows * side * LANES * 3, np.uint8), np.empty((len(shapes), 4), np.int32)
+    for j in range(len(shapes)):
+        boxes[j, 0], boxes[j, 1], boxes[j, 2], boxes[j, 3] = _box(shapes[j], size)
     for i in range(len(out)):
-        for block in range(side * side):
-            unfinished[block] = True
-            for plane, value in ((CLEAR, 1), (RED, 0), (GREEN, 0), (BLUE, 0), (OWNER, -1)):
-                store(canvas, block * BLOCK + plane, splat(value))
-        for shape in shapes[ends[i - 1] if i else 0 : ends[i]]:
-            _lay(shape, size, canvas, unfinished, queue, spots, len(masks) > 0)
-        _develop(canvas, frame, out[i].ravel(), size, np.int64(3))
-        if len(masks):
-            _develop(canvas, frame, masks[i].ravel(), size, np.int64(1))
+        for first in range(0, side, rows):
+            band = first, min(first + rows, side)
+            _clear(canvas, unfinished, owned)
+            for j in range(ends[i - 1] if i else 0, ends[i]):
+                box = boxes[j, 0], boxes[j, 1], max(boxes[j, 2], band[0]), min(boxes[j, 3], band[1])
+                if box[2] < box[3]:
+                    _lay(shapes[j], box, first, size, canvas, unfinished, queue, spots, owned)
+            _develop(canvas, frame, out[i, 4 * band[0] : 4 * band[1]].ravel(), size, np.int64(3))
+            if owned:
+                _develop(canvas, frame, masks[i, 4 * band[0] : 4 * band[1]].ravel(), size, np.int64(1))
 
 
 @kernel
@@ -60,13 +65,32 @@ def _aligned(count: int) -> np.ndarray:
 
 
 @inner
-def _reach(shape: Any) -> tuple[float, float]:
-    """How far a shape can reach from its centre, across and down the image."""
+def _clear(canvas: np.ndarray, unfinished: np.ndarray, owned: bool) -> None:
+    for block in range(len(unfinished)):
+        unfinished[block] = True
+        for plane, value in ((CLEAR, 1), (RED, 0), (GREEN, 0), (BLUE, 0)):
+            store(canvas, block * BLOCK + plane, splat(value))
+        if owned:
+            store(canvas, block * BLOCK + OWNER, splat(-1))
+
+
+@inner
+def _margin(shape: Any, pixel: float) -> float:
+    """How far outside its edge a shape can show."""
+    return (pixel + shape.soft) * F(0.5) + shape.rough
+
+
+@inner
+def _box(shape: Any, size: int) -> tuple[int, int, int, int]:
+    """The first column of blocks that a shape can reach and the one after the last, then the same for rows."""
     taper, skew, radius = abs(shape.taper), abs(shape.skew), np.sqrt(shape.corner)
     u = min(radius, (F(1) + skew) / (F(1) - taper * skew))
     v = min(radius, F(1) + taper * u) + abs(shape.bend) * u * u
     along, across, x, y = u * shape.length, v * shape.width, abs(shape.axis.real), abs(shape.axis.imag)
-    return along * x + across * y, along * y + across * x
+    margin = _margin(shape, F(1) / F(size))
+    left, right = _span(shape.centre.real, along * x + across * y + margin, size)
+    top, bottom = _span(shape.centre.imag, along * y + across * x + margin, size)
+    return left, right, top, bottom
 
 
 @inner
@@ -78,44 +102,49 @@ def _span(centre: float, half: float, size: int) -> tuple[int, int]:
 
 @inner
 def _lay(
-    shape: Any, size: int, canvas: np.ndarray, unfinished: np.ndarray, queue: np.ndarray, spots: np.ndarray, owned: bool
+    shape: Any,
+    box: tuple[int, int, int, int],
+    first_row: int,
+    size: int,
+    canvas: np.ndarray,
+    unfinished: np.ndarray,
+    queue: np.ndarray,
+    spots: np.ndarray,
+    owned: bool,
 ) -> None:
-    """Queue the unfinished blocks near a shape, keep those that it touches, and colour them.
+    """Queue the unfinished blocks in a shape's box, keep those that it touches, and colour them.
 
     The queue grows and shrinks without a branch, and lets each step run over many blocks that don't wait on each other.
     """
-    side, pixel = (size + 3) // 4, F(1) / F(size)
-    margin = (pixel + shape.soft) * F(0.5) + shape.rough
-    wide, tall = _reach(shape)
-    left, right = _span(shape.centre.real, wide + margin, size)
-    top, bottom = _span(shape.centre.imag, tall + margin, size)
-    count = 0
+    (left, right, top, bottom), side, pixel, count = box, (size + 3) // 4, F(1) / F(size), 0
     for row in range(top, bottom):
         for column in range(left, right):
-            spots[np.uint64(count)] = row << 16 | column
-            count += unfinished[np.uint64(row * side + column)]
+            block = (row - first_row) * side + column
+            spots[np.uint64(count)] = block << 32 | row << 16 | column
+            count += unfinished[np.uint64(block)]
         if count >= QUEUE or (count and row == bottom - 1):
-            count = _keep_touched(shape, pixel, margin, side, queue, spots[:count])
-            _add_noise(shape, pixel, queue, count)
-            _add_pattern(shape, pixel, queue, count)
-            _colour(shape, pixel, canvas, unfinished, queue, spots[:count], owned)
+            count = _keep_touched(shape, pixel, queue, spots[:count])
+            if count:
+                _add_noise(shape, pixel, queue, count)
+                _add_pattern(shape, pixel, queue, count)
+                _colour(shape, pixel, canvas, unfinished, queue, spots[:count], owned)
             count = 0
 
 
 @inner
-def _keep_touched(shape: Any, pixel: float, margin: float, side: int, queue: np.ndarray, spots: np.ndarray) -> int:
+def _keep_touched(shape: Any, pixel: float, queue: np.ndarray, spots: np.ndarray) -> int:
     """Note each pixel's place in the shape's frame, and its depth inside the edge to first order.
 
-    `spots` come as rows and columns, and leave as the numbers of the blocks that are kept.
+    A spot comes as a block's number, row and column in one, and the numbers of the blocks that are kept take its place.
     """
     length, width, corner, cos, sin = shape.length, shape.width, shape.corner, shape.axis.real, shape.axis.imag
     per_length, per_width = F(1) / (length * length), F(1) / (width * width)  # of their squares
     lean, slant, bend = shape.skew * length / width, shape.taper * width / length, shape.bend * width * per_length
     per_end, per_side = F(1) / np.sqrt(F(1) + lean * lean), F(1) / np.sqrt(F(1) + slant * slant)
     xs, ys = (load(COLUMNS, 0) + 0.5) * pixel - shape.centre.real, (load(ROWS, 0) + 0.5) * pixel - shape.centre.imag
-    first_along, first_across, count = xs * cos + ys * sin, ys * cos - xs * sin, 0
+    first_along, first_across, margin, count = xs * cos + ys * sin, ys * cos - xs * sin, _margin(shape, pixel), 0
     for spot in spots:
-        row, column = spot >> 16, spot & 0xFFFF
+        row, column = spot >> 16 & 0xFFFF, spot & 0xFFFF
         x, y = F(4 * column) * pixel, F(4 * row) * pixel
         along = first_along + (x * cos + y * sin)
         across = first_across + (y * cos - x * sin) - along * along * bend
@@ -128,7 +157,7 @@ def _keep_touched(shape: Any, pixel: float, margin: float, side: int, queue: np.
         store(queue, count * BLOCK + ALONG, along)
         store(queue, count * BLOCK + ACROSS, across)
         store(queue, count * BLOCK + DEPTH, depth)
-        spots[np.uint64(count)] = row * side + column
+        spots[np.uint64(count)] = spot >> 32
         count += any_less(splat(-margin), depth)
     return count
 
@@ -227,10 +256,10 @@ def _byte(value: Any) -> Any:
 
 @kernel
 def _develop(canvas: np.ndarray, frame: np.ndarray, out: np.ndarray, size: int, channels: int) -> None:
-    """Write the colours, or else the owners, as rows of bytes. Blocks that overhang the image pass through `frame`."""
-    side = (size + 3) // 4
-    target, stride, used = frame if size % 4 else out, 4 * side * channels, size * channels
-    for row in range(side):
+    """Write a band's colours, or else its owners, as bytes. Blocks that overhang the image pass through `frame`."""
+    side, used = (size + 3) // 4, size * channels
+    target, stride, lines = frame if size % 4 else out, 4 * side * channels, len(out) // used
+    for row in range((lines + 3) // 4):
         for column in range(side):
             at, to = (row * side + column) * BLOCK, 4 * (row * stride + column * channels)
             if channels == 1:
@@ -238,7 +267,7 @@ def _develop(canvas: np.ndarray, frame: np.ndarray, out: np.ndarray, size: int, 
             else:
                 red, green, blue = load(canvas, at + RED), load(canvas, at + GREEN), load(canvas, at + BLUE)
                 store_square(target, to, stride, (_byte(red), _byte(green), _byte(blue)))
-    for row in range(size if size % 4 else 0):
+    for row in range(lines if size % 4 else 0):
         source, line = frame[row * stride :], out[row * used :]
         for byte in range(used):
             line[byte] = source[byte]
