@@ -12,6 +12,7 @@ GROUPS = {  # the module and the function of each, imported when asked for: only
     "tiledb": "formulas.tiledb",
     "families": "formulas.families",
     "wide": "formulas.wide",
+    "objects": "objects.rows",
     "sketches": "sketches.rendering",
     "avx2": "avx2.rows",
     "reading": "sketches.reading",
