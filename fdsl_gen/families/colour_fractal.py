@@ -13,7 +13,7 @@ from fdsl_gen.raster.jit import inner, kernel
 from fdsl_gen.raster.random import integer, subkey, uniform
 
 PUBLISHED_SIZE, PUBLISHED_POINTS = 256, 100_000
-SMALLEST_DRAWING, LARGEST_DRAWING = 128, 4096
+SMALLEST_DRAWING, LARGEST_DRAWING = 128, 2048
 MOST_MAPS = 4
 
 

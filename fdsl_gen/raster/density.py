@@ -1,10 +1,12 @@
 """Colours an attractor by how often its orbits visit each pixel. A system is as in `chaos.py`."""
 
+from typing import Any
+
 import numpy as np
 
 from fdsl_gen.raster.jit import inner, kernel
 from fdsl_gen.raster.random import bits32
-from fdsl_gen.raster.simd import LANES, greater, lesser, load, splat, store, where_less
+from fdsl_gen.raster.simd import LANES, greater, lesser, load, splat, store, store_four_bytes, where_less
 
 F = np.float32
 DECK = 512  # cards, each with one map
@@ -12,6 +14,8 @@ ROW = DECK + LANES
 GOLDEN = 0.6180339887498949
 SETTLE, SURVEY = 64, 256  # steps that the orbits take to reach the attractor, and then to find its box
 HUES = 256
+WHOLE = 2**23  # more than a drawing's pixels
+_WHOLE_BITS = np.uint64(F(WHOLE).view(np.uint32))
 _STEPS = 64  # at a time
 
 
@@ -35,18 +39,21 @@ def _deal(system: np.ndarray, deck: np.ndarray) -> None:
 
 
 @inner
-def _advance(deck: np.ndarray, key: int, first: int, cards: np.ndarray, points: np.ndarray) -> None:
-    """Take `_STEPS` more steps from the last sixteen of `points`, which are (2, n), and replace them all."""
-    for step in range(_STEPS):
-        cards[step] = bits32(key, first + step) % DECK
-    count = _STEPS * LANES
-    x, y = load(points, count - LANES), load(points, 2 * count - LANES)
-    for step in range(_STEPS):
-        at = cards[step]
-        a, b, c, d = load(deck, at), load(deck, ROW + at), load(deck, 2 * ROW + at), load(deck, 3 * ROW + at)
-        x, y = a * x + (b * y + load(deck, 4 * ROW + at)), c * x + (d * y + load(deck, 5 * ROW + at))
-        store(points, step * LANES, x)
-        store(points, count + step * LANES, y)
+def _step(deck: np.ndarray, card: int, x: Any, y: Any) -> tuple[Any, Any]:
+    a, b, c, d = load(deck, card), load(deck, ROW + card), load(deck, 2 * ROW + card), load(deck, 3 * ROW + card)
+    return a * x + (b * y + load(deck, 4 * ROW + card)), c * x + (d * y + load(deck, 5 * ROW + card))
+
+
+@inner
+def _axis(lows: Any, highs: Any, zoom: float, shift: float, size: int, scratch: np.ndarray) -> tuple[float, float]:
+    """The factor and the offset that turn a coordinate into pixels."""
+    store(scratch, 0, lows)
+    store(scratch, LANES, highs)
+    low, high = scratch[0], scratch[LANES]
+    for lane in range(LANES):
+        low, high = min(low, scratch[lane]), max(high, scratch[LANES + lane])
+    factor = zoom * size / max(high - low, 1e-6)
+    return F(factor), F(0.5 + size * (0.5 + shift) - factor * (low + high) / 2)
 
 
 @kernel
@@ -54,47 +61,30 @@ def visits(system: np.ndarray, key: int, total: int, zoom: complex, shift: compl
     """Count the visits of `total` points to each pixel of a square. `counts` has a margin of one, for those outside.
 
     The attractor's box is stretched to fill the square, scaled by `zoom` along each axis and moved by `shift`.
+    Adding `WHOLE` to a float32 rounds it, and leaves the whole number in its lowest bits.
     """
-    deck, points = np.empty(7 * ROW, F), np.zeros((2, _STEPS * LANES), F)
-    cards, places, box = np.empty(_STEPS, np.int32), np.empty(_STEPS * LANES, np.uint32), np.empty((4, LANES), F)
+    deck, cards, places = np.empty(7 * ROW, F), np.empty(_STEPS, np.uint32), np.empty(_STEPS * LANES, F)
     _deal(system, deck)
-    _advance(deck, key, -SURVEY - SETTLE, cards, points)
-    left = top = splat(np.inf)
-    right = bottom = splat(-np.inf)
-    for step in range(-SURVEY, 0, _STEPS):
-        _advance(deck, key, step, cards, points)
-        for at in range(0, len(places), LANES):
-            x, y = load(points, at), load(points, len(places) + at)
-            left, right, top, bottom = lesser(x, left), greater(x, right), lesser(y, top), greater(y, bottom)
-    for row, lanes in enumerate((left, right, top, bottom)):
-        store(box, row * LANES, lanes)
-    side, flat, xs, ys = np.int32(len(counts)), counts.ravel(), points[0], points[1]
-    across, x0 = _axis(box[0], box[1], zoom.real, shift.real, side - 2)
-    down, y0 = _axis(box[2], box[3], zoom.imag, shift.imag, side - 2)
+    x = y = left = right = top = bottom = splat(0)
+    for step in range(-SURVEY - SETTLE, 0):
+        x, y = _step(deck, bits32(key, step) % DECK, x, y)
+        if step <= -SURVEY:
+            left, right, top, bottom = x, x, y, y
+        left, right, top, bottom = lesser(x, left), greater(x, right), lesser(y, top), greater(y, bottom)
+    side, flat, bits = len(counts), counts.ravel(), places.view(np.uint32)
+    across, x0 = _axis(left, right, zoom.real, shift.real, side - 2, places)
+    down, y0 = _axis(top, bottom, zoom.imag, shift.imag, side - 2, places)
     for at in range(len(flat)):
         flat[at] = 0
     for done in range(0, total, len(places)):
-        _advance(deck, key, done // LANES, cards, points)
-        for i in range(len(places)):
-            places[i] = _pixel(ys[i] * down + y0, side) * side + _pixel(xs[i] * across + x0, side)
+        for step in range(_STEPS):
+            cards[step] = bits32(key, done + step) % DECK
+        for step in range(_STEPS):
+            x, y = _step(deck, cards[step], x, y)
+            row = lesser(greater(y * down + y0, 0), side - 1) + WHOLE - WHOLE
+            store(places, step * LANES, lesser(greater(x * across + x0, 0), side - 1) + (row * side + WHOLE))
         for i in range(min(len(places), total - done)):
-            flat[places[i]] += 1
-
-
-@inner
-def _axis(lows: np.ndarray, highs: np.ndarray, zoom: float, shift: float, size: int) -> tuple[float, float]:
-    """The factor and the offset that turn a coordinate into pixels."""
-    low, high = lows[0], highs[0]
-    for lane in range(LANES):
-        low, high = min(low, lows[lane]), max(high, highs[lane])
-    factor = zoom * size / max(high - low, 1e-6)
-    return F(factor), F(1 + size * (0.5 + shift) - factor * (low + high) / 2)
-
-
-@inner
-def _pixel(place: float, side: int) -> int:
-    place = place if place > 0 else F(0)  # NaN too
-    return np.int32(place if place < F(side - 1) else F(side - 1))
+            flat[np.uint64(bits[i]) - _WHOLE_BITS] += 1
 
 
 @inner
@@ -117,39 +107,51 @@ def colour(counts: np.ndarray, field: np.ndarray, figure: np.ndarray, ground: np
     `figure` and `ground` are each a first hue, a span of hues, a saturation and a value.
     """
     side, size = len(counts) - 2, len(out)
-    palette, entries, sums = np.empty(2 * HUES, np.int32), np.empty(side, np.uint32), np.zeros((3, side), np.int32)
-    colours, factor, most = np.empty(side, np.int32), side // size, np.int32(1)
+    palette, entries, sums = np.empty(2 * HUES, np.int32), np.empty(side, np.uint32), np.zeros(3 * side, np.int32)
+    colours, factor, most = np.empty(3 * side + 1, np.uint8), side // size, np.int32(1)
     _spectrum(ground[0], ground[1], ground[2], ground[3], palette)
     _spectrum(figure[0], figure[1], figure[2], figure[3], palette[HUES:])
     for y in range(side):
-        row = counts[y + 1][1:]
-        for x in range(side):
-            most = max(most, row[x])
-    per_visit = F(HUES - 1) / F(most)
+        most = max(most, _largest(counts[y + 1][1:-1]))
     for y in range(side):
-        row, heights, line = counts[y + 1][1:], field[y], out[y // factor].ravel()
+        _choose(counts[y + 1][1:], field[y], F(HUES - 1) / F(most), entries)
         for x in range(side):
-            height = _pixel(heights[x] * F(HUES / 4) + F(HUES / 2), HUES)
-            entries[x] = np.int32(F(row[x]) * per_visit + F(HUES)) if row[x] else height
-        for x in range(side):
-            colours[x] = palette[entries[x]]
-        if factor == 1:
-            for x in range(side):
-                line[3 * x], line[3 * x + 1], line[3 * x + 2] = colours[x], colours[x] >> 8, colours[x] >> 16
-        else:
-            _average(colours, sums, factor, y % factor == factor - 1, line)
+            store_four_bytes(colours, 3 * x, palette[entries[x]])  # the next pixel overwrites the fourth
+        _reduce(colours, sums, factor, y % factor == factor - 1, out[y // factor].ravel())
 
 
 @inner
-def _average(colours: np.ndarray, sums: np.ndarray, factor: int, last: bool, line: np.ndarray) -> None:
+def _largest(row: np.ndarray) -> int:
+    most = np.int32(0)
+    for x in range(len(row)):
+        most = max(most, row[x])
+    return most
+
+
+@inner
+def _choose(counts: np.ndarray, heights: np.ndarray, per_visit: float, entries: np.ndarray) -> None:
+    """Each pixel's entry in the palette: the ground's hues come first, for heights from -2 to 2."""
+    for x in range(len(entries)):
+        height = max(min(np.int32(heights[x] * F(HUES / 4) + F(HUES / 2)), np.int32(HUES - 1)), np.int32(0))
+        entries[x] = np.int32(F(counts[x]) * per_visit + F(HUES)) if counts[x] else height
+
+
+@inner
+def _reduce(colours: np.ndarray, sums: np.ndarray, factor: int, last: bool, line: np.ndarray) -> None:
     """Add a row to the sums of its columns. After a pixel's last row, write the means and start again."""
-    share = F(1 / (factor * factor))
-    for channel in range(3):
-        total = sums[channel]
-        for x in range(len(colours)):
-            total[x] += np.int32(colours[x] >> 8 * channel) & 255
-        for x in range(len(line) // 3 if last else 0):
-            whole = 0
-            for at in range(x * factor, (x + 1) * factor):
-                whole, total[np.uint64(at)] = whole + total[np.uint64(at)], 0
-            line[3 * x + channel] = np.int32(F(whole) * share + F(0.5))
+    if factor == 1:
+        for byte in range(len(line)):
+            line[byte] = colours[byte]
+        return
+    for byte in range(len(sums)):
+        sums[byte] += colours[byte]
+    if last:
+        share = F(1 / (factor * factor))
+        for x in range(len(line) // 3):
+            red = green = blue = 0
+            for at in range(3 * x * factor, 3 * (x + 1) * factor, 3):
+                red, green, blue = red + sums[at], green + sums[at + 1], blue + sums[at + 2]
+            for channel, total in enumerate((red, green, blue)):
+                line[3 * x + channel] = np.int32(F(total) * share + F(0.5))
+        for byte in range(len(sums)):
+            sums[byte] = 0

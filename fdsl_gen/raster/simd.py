@@ -220,3 +220,25 @@ def store_square(typing: Any, array: Any, index: Any, stride: Any, channels: Any
             builder.store(packed, _pointer(context, builder, array, args[0], start, packed.type, len(places)), align=1)
 
     return types.void(array, types.intp, types.intp, channels), generate
+
+
+@intrinsic
+def store_alternating(typing: Any, array: Any, index: Any, even: Any, odd: Any) -> Any:
+    """Write 32 float32 values from `index` on, taken from two sets of lanes in turn."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        order = [lane + half for lane in range(LANES) for half in (0, LANES)]
+        both = builder.shuffle_vector(args[2], args[3], ir.VectorType(ir.IntType(32), 2 * LANES)(order))
+        builder.store(both, _pointer(context, builder, array, args[0], args[1], both.type, 2 * LANES), align=4)
+
+    return types.void(array, types.intp, _lanes, _lanes), generate
+
+
+@intrinsic
+def store_four_bytes(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write an int32 from `index` on in a uint8 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, array, args[0], args[1], ir.IntType(32), 4), align=1)
+
+    return types.void(array, types.intp, types.int32), generate
