@@ -147,6 +147,8 @@ def rows(bench: Bench) -> Iterator[Row]:
     fractals, chosen = ColourFractalDB(), random.integers(0, 1_000_000, bench.sized(100, 2))
     palettes = random.integers(0, 256, (512, 3), np.uint8)
     systems = [fractals.system(category) for category in fractals.labels(chosen)]
-    calls: Calls = [functools.partial(_single_orbit, maps, fractals.points, fractals.size, palettes, 1) for maps in systems]
+    calls: Calls = [
+        functools.partial(_single_orbit, maps, fractals.points, fractals.size, palettes, 1) for maps in systems
+    ]
     ours, theirs = race(fractals, chosen, calls)
     yield Row("ColourFractalDB", ours, "single-orbit Numba", theirs, 6)

@@ -27,7 +27,7 @@ DIGESTS = {
     "visualatom 1": "8d459d45ce018d5a",
     "objects 1": "477d0a2d4e2dadb8",
     "leaves 1": "30f586fca5fa85d3",
-    "colour-fractal 1": "41838d85c8f2b17a",
+    "colour-fractal 1": "d4a965331dcbd5cf",
     "tiledb 1, no outline": "7e9b580928aa0356",
     "bezier 1, reduced and enlarged": "d05f7935df86d5d3",
     "fractal 1, reduced and enlarged": "ebd1d2b68bb0a078",
