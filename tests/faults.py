@@ -44,6 +44,20 @@ steps = 80
 lr = 0.05
 evaluations = 1
 """
+
+
+def predict_into_a_file():
+    """As `bench predict ... > out/classes.csv && touch out/done` would."""
+    OUT.mkdir(exist_ok=True)
+    sys.stdout = (OUT / "classes.csv").open("w")
+    try:
+        bench.main()
+    except SystemExit as end:
+        if not end.code:
+            (OUT / "done").touch()
+        raise
+
+
 JOBS = {
     "build": (fdsl.main, "tiledb --categories 6 --instances 100 --val-instances 9 --out out"),
     "build with masks": (
@@ -58,6 +72,12 @@ JOBS = {
     "image folder export": (fdsl.main, "export data --format imagefolder --out out"),
     "WebDataset export": (fdsl.main, "export data --format webdataset --out out"),
     "training": (bench.main, "run suite.toml --scale cpu --out out"),
+    "compare": (
+        bench.main,
+        "compare perlin --target digits --probe-only --seeds 1 --scale cpu --out out --set-finetune per_class=9 "
+        "--set model=tiny --set formula.categories=4 --set steps=80 --set batch=16 --set terms.augment.weight=0",
+    ),
+    "predict": (predict_into_a_file, "predict --weights model data"),
 }
 OUT = Path("out")
 
@@ -99,6 +119,11 @@ def content(job):
         return (
             {str(path): hash(path.read_bytes()) for path in OUT.rglob("*") if path.is_file()} if OUT.exists() else None
         )
+    if job == "predict":
+        return (OUT / "classes.csv").read_text() if (OUT / "done").exists() else None
+    if job == "compare":
+        rows = json.loads((OUT / "results.json").read_text())["rows"] if (OUT / "results.json").exists() else []
+        return [(row["probe"], row["knn"], row["runs"][0][0]["losses"]) for row in rows] if len(rows) == 2 else None
     if job == "training":
         if not (OUT / "results.json").exists():
             return None
@@ -120,16 +145,18 @@ def _pixels(data):
 def clear():
     for path in Path().glob("out*"):
         shutil.rmtree(path)
+    shutil.rmtree(download.cache_folder() / "pretrained", ignore_errors=True)
 
 
 def prepare():
     """Make the inputs, and load all code before forking. Training itself only ever runs in a fork."""
     os.environ["XDG_CACHE_HOME"], os.environ["BENCH_CHECKPOINT_SECONDS"] = str(Path("cache").absolute()), "0.03"
     import sklearn.datasets  # noqa: F401
-    import torch._dynamo  # noqa: F401
+    import torch._dynamo
+    import torch.utils.tensorboard  # noqa: F401
 
     import benchmarks.report.neighbours
-    import benchmarks.study  # noqa: F401
+    import benchmarks.study.run  # noqa: F401
 
     Path("suite.toml").write_text(SUITE)
     shutil.copy(formulas.__file__, "mine.py")
@@ -139,6 +166,7 @@ def prepare():
     sketch.select(
         "cat,dog", quickdraw_folder(Path("source"), ["cat", "dog"], 1000), train_per_class=1, test_per_class=1
     )[0]
+    execute(bench.main, "finetune --target digits --model tiny --size 32 --steps 20 --batch 16 --out model")
 
 
 def campaign(kills, others, seed):
@@ -172,7 +200,11 @@ def campaign(kills, others, seed):
         )
     for _ in range(others):
         for job in JOBS:
-            disturb(job, "no room to write", room=int(2 ** chance.uniform(8, 14 if "folder" in job else 17)))
+            disturb(
+                job,
+                "no room to write",
+                room=int(2 ** chance.uniform(8, 14 if "folder" in job or job == "predict" else 17)),
+            )
         for job in (job for job in JOBS if "build" in job):
             for fault, pattern in (("a byte of a shard", "*.h5"), ("a byte of the manifest", "manifest.json")):
                 execute(*JOBS[job])
@@ -196,10 +228,10 @@ def campaign(kills, others, seed):
 
 
 def _sound(path):
-    from benchmarks.training import weights
+    from benchmarks.weights import files
 
     with contextlib.suppress(fdsl_gen.Error), contextlib.redirect_stderr(io.StringIO()):
-        return (weights.read_checkpoint if path.suffix == ".checkpoint" else weights.read)(path) is not None
+        return (files.read_checkpoint if path.suffix == ".checkpoint" else files.read)(path) is not None
     return False
 
 

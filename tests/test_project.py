@@ -4,14 +4,16 @@ import ast
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from benchmarks import parts, transforms
 from benchmarks.cli import main as bench
-from sketch_builder.catalogue import TABLE_1
+from tests.benchmarks.conftest import write_images
 from tests.support import ROOT, quickdraw_folder
 
 FORBIDDEN = {
@@ -19,6 +21,11 @@ FORBIDDEN = {
     "sketch_builder": r"(benchmarks|torch|torchvision|timm)\b",
     "fdsl_gen/raster": r"fdsl_gen(?!\.raster)",
     "fdsl_gen/store": r"fdsl_gen\.(families|formula)",
+    **dict.fromkeys(
+        (f"benchmarks/{folder}" for folder in ("transforms", "losses", "evaluators", "training", "data", "weights")),
+        r"benchmarks\.(speed|study|report|commands)",
+    ),
+    "benchmarks/study": r"benchmarks\.(speed|commands)",
 }
 
 
@@ -46,14 +53,43 @@ def shell(script):
     return done.stdout
 
 
-def test_the_readmes_examples_run(tmp_path):
-    quickdraw_folder(tmp_path / "quickdraw", [name for names in TABLE_1.values() for name in names], 200)
-    # Two steps show that the trainer runs; they end at chance, which the command reports with status 1.
-    script = re.sub(
-        r"--steps [0-9]+(.*)", r"--steps 2\1 || test -f pre/weights.safetensors", examples("README.md", "sh")
-    )
-    Path("example.py").write_text(examples("README.md", "python"))
-    assert "DATASET" in shell(script + "\npython example.py") and Path("drawn-png/train/pet").is_dir()
+def test_the_readmes_example_runs(tmp_path):
+    """As it is written, but with a tiny network and few steps."""
+    Path("mine.py").write_text(examples("README.md", "python"))
+    shutil.copy(write_images(tmp_path / "flowers", ["daisy", "rose"], 20, (40, 50), "jpg") / "rose/0.jpg", "new.jpg")
+    shorter = """
+    bench() {
+        case $1 in
+            compare) command bench "$@" --seeds 1 --set model=tiny --set steps=60 --set batch=16 \\
+                --set formula.categories=4 --set terms.augment.weight=0 --set-finetune steps=40 ;;
+            finetune) command bench "$@" --steps 40 ;;
+            *) command bench "$@" ;;
+        esac
+    }
+    """
+    printed = shell(shorter + examples("README.md", "sh"))
+    assert "Fine-tuned on flowers, mine.py:Rings" in printed and "new.jpg,rose," in printed
+
+
+def test_a_shard_needs_no_plug_in(built):
+    assert "DATASET" in shell("h5dump -H -d /images data/train-00000.h5 && h5dump -d /labels data/train-00000.h5")
+
+
+def test_the_guides_new_transform_works_as_one_file(call, monkeypatch):
+    Path("parts").mkdir()
+    Path("parts/noise.py").write_text(examples("docs/extending.md", "python"))
+    monkeypatch.setattr(transforms, "__path__", [*transforms.__path__, str(Path("parts").absolute())])
+    monkeypatch.setattr(parts, "_REGISTRY", dict(parts.registry(parts.Part)))
+    parts._import_parts.cache_clear()
+    small = ("--model", "tiny", "--size", 32, "--steps", 2, "--batch", 4, "--out", "out")
+    call(bench, "pretrain", "perlin", *small, "--set", "terms.noise.deviation=0.1")
+    (row,) = json.loads(Path("out/results.json").read_text())["rows"]
+    assert row["stages"][0]["settings"]["terms"]["noise"] == {"weight": 1, "deviation": 0.1}
+    assert "Adds Gaussian noise." in call(bench, "reference")[1]
+
+
+def test_the_reference_is_up_to_date(call):
+    assert call(bench, "reference")[1] == (ROOT / "docs/reference.md").read_text(), "run bench reference"
 
 
 def test_the_python_manuals_examples_run(tmp_path):
@@ -62,8 +98,8 @@ def test_the_python_manuals_examples_run(tmp_path):
     assert "rings is whole" in shell("python example.py && python example.py && fdsl-gen verify rings")
 
 
-def test_the_training_manuals_suite_runs(call):
-    Path("mine.toml").write_text(examples("docs/training.md", "toml"))
+def test_the_manuals_suite_runs(call):
+    Path("mine.toml").write_text(examples("docs/suites.md", "toml"))
     call(bench, "run", "mine.toml", "--scale", "cpu", "--out", "out")
     rows = json.loads(Path("out/results.json").read_text())["rows"]
     assert [(row["status"], len(row["stages"])) for row in rows] == [("done", 1), ("done", 2)]

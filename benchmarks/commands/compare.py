@@ -75,7 +75,7 @@ def compare(
         suite = shared.suite_of(
             "compare", {BASELINE: [{"use": [*use, "probed"], "model": model}]}, scale, seeds, _ABOUT
         )
-        (last,) = with_settings(suite, list(map(parsed, tuning_sets)), list(targets), "--set-finetune").rows[0].stages
+        (last,) = with_settings(suite, list(map(parsed, tuning_sets)), list(targets)).rows[0].stages
         if probe_only:
             last = last.stating(_PROBE_ONLY)
         rows = [Row(name=BASELINE, stages=[last]), *(Row(name=row.name, stages=[*row.stages, last]) for row in rows)]

@@ -60,7 +60,6 @@ class _Small(Arrays):
     def __init__(self, name: str, images: np.ndarray, labels: Any, classes: list[str], reading: Reading) -> None:
         super().__init__(name, images, labels, classes)
         self.reading = msgspec.structs.replace(reading, side=images.shape[1])
-        self.summary = f"{name}: {len(images):,} images in {len(classes)} classes"
 
 
 def _find(root: Path, *names: str) -> Path | None:

@@ -8,7 +8,7 @@ from typing import Any
 import fdsl_gen
 import sketch_builder
 from benchmarks.data import formulas, sketches
-from benchmarks.data.files import Reading, image_folder, is_dataset
+from benchmarks.data.files import Files, Reading, image_folder, is_dataset
 from benchmarks.data.public import PUBLIC, Missing, Pair, shards
 from benchmarks.stage import Stage
 from benchmarks.training.machine import Machine
@@ -80,7 +80,7 @@ class Sources:
         for split, data in (("train", train), ("test", test)):
             if data is not None:
                 found = f"{name} ({split}): {len(data):,} images in {len(data.classes):,} classes"
-                self.say_once(getattr(data, "summary", found))
+                self.say_once(data.summary if isinstance(data, Files) else found)
         if formulas.is_formula(train.recipe):
             return Source(name, train, test, Reading(), "formula")
         if sketches.has_our_look(train.recipe):
@@ -89,7 +89,7 @@ class Sources:
             kind = "sketches" if sketches.is_drawn(train.recipe) else "images"
             return Source(name, train, test, getattr(train, "reading", reading), kind)
         self.say_once(f"{name}: each sketch is redrawn white on black, centred, with one width of pen")
-        if not hasattr(train, "paths"):  # files are redrawn as they are read
+        if not isinstance(train, Files):  # files are redrawn as they are read
             train, test = sketches.restyled(train, stage.size), test and sketches.restyled(test, stage.size)
         return Source(name, train, test, getattr(train, "reading", reading), "sketches", restyled=True)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from fdsl_gen import Error, UsageError
 from fdsl_gen.progress import say
 
-GROUPS = {  # the module and the function of each, imported when asked for: only the last four need torch
+GROUPS = {  # the module and the function of each, imported when asked for: only the last five need torch
     "tiledb": "formulas.tiledb",
     "families": "formulas.families",
     "wide": "formulas.wide",
@@ -25,6 +25,7 @@ GROUPS = {  # the module and the function of each, imported when asked for: only
     "folders": "folders.rows",
     "training": "training.rows",
     "augmentation": "training.augmentation",
+    "use": "use.rows",
 }
 
 
@@ -42,7 +43,7 @@ def measure(groups: list[str], brief: bool, sketches: Path | None, scratch: Path
                 rows = getattr(importlib.import_module(f"benchmarks.speed.{module}"), function)
                 yield from map(str, rows(Bench(Path(folder), brief, sketches)))
             except ModuleNotFoundError as error:
-                extra = "bench,peers" if group in ("loading", "folders", "training", "augmentation") else "peers"
+                extra = "bench,peers" if group in ("loading", "folders", "training", "augmentation", "use") else "peers"
                 message = f'{group} needs {error.name}: run pip install ".[{extra}]" in the project\'s folder'
                 if groups:
                     raise Error(message) from None

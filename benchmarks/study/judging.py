@@ -6,6 +6,7 @@ from benchmarks.parts import Loss
 from benchmarks.results.types import Outcome, Training
 
 _CLEAR_OF_CHANCE = 0.05  # or else a small test set would fail a run that has learnt
+_LEAST_TESTED = 20  # images; fewer can show nothing
 
 
 def stalled_loss(log: Training, losses: dict[str, Loss]) -> str:
@@ -20,7 +21,7 @@ def stalled_loss(log: Training, losses: dict[str, Loss]) -> str:
 
 
 def stalled_accuracy(outcome: Outcome, classes: int) -> str:
-    if not outcome.steps or (accuracy := outcome.figures.get("accuracy")) is None:
+    if not outcome.steps or outcome.tested < _LEAST_TESTED or (accuracy := outcome.figures.get("accuracy")) is None:
         return ""
     chance = 1 / classes
     least = chance + min(2 * math.sqrt(chance * (1 - chance) / outcome.tested), _CLEAR_OF_CHANCE)

@@ -25,7 +25,7 @@ def parsed(text: str) -> Table:
     raise UsageError(f"--set takes KEY=VALUE, such as lr=0.1 or terms.augment.zoom=2, not {text!r}")
 
 
-def with_settings(suite: Suite, tables: list[Table], targets: list[str], option: str = "--set") -> Suite:
+def with_settings(suite: Suite, tables: list[Table], targets: list[str]) -> Suite:
     """The suite with these settings in every stage that they apply to. One that applies to none is refused."""
     settings = {path: value for table in tables for path, value in flattened(table).items()}
     places = [(row, number) for row in range(len(suite.rows)) for number in range(len(suite.rows[row].stages))]
@@ -40,7 +40,7 @@ def with_settings(suite: Suite, tables: list[Table], targets: list[str], option:
         reasons = {place: _why_not(path, change, stage, place[1] == 0, target) for place, stage in stages.items()}
         chosen = [place for place in places if not reasons[place]]
         if not chosen:
-            raise UsageError(f"{option} {'.'.join(path)} can have no effect: {next(iter(reasons.values()))}")
+            raise UsageError(f"the setting {'.'.join(path)} can have no effect: {next(iter(reasons.values()))}")
         for place in [place for place in chosen if _is_meant(path, stages[place])] or chosen:
             stages[place] = _keeping_labels(stages[place], path).stating(change)
     rows = [

@@ -16,7 +16,7 @@ from fdsl_gen import Error
 
 _USABLE = 0.7  # of the memory; the rest is for workspaces, gradients of activations, and the driver
 _COPIES = 5  # of the weights: themselves, their gradients, two moments and an average
-_WORTH_COMPILING = 2e13  # bytes of activations over a stage: about three minutes on an H100
+_WORTH_COMPILING = 4e13  # bytes of activations over a stage: about four minutes on an H100
 
 
 def activation_bytes(network: Network, side: int, machine: Machine) -> float:

@@ -49,7 +49,9 @@ class Outputs:
         self.tracked |= track
         state = self.generator.get_state()
         self.generator.manual_seed(self.generator.initial_seed() ^ 0x5EED)
-        output = self.network(images)
+        output = self.network(
+            images.contiguous(memory_format=torch.channels_last)
+        )  # one layout, for one compiled graph
         self.generator.set_state(state)
         return output
 
