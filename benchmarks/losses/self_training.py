@@ -1,48 +1,51 @@
 """The second half of our own method, `edge-match`: self-training on the sketches."""
 
+import functools
 import math
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from benchmarks.losses import look_alikes
 from benchmarks.parts import Batch, Loss, Outputs, Setup, Transform
 from benchmarks.stage import NEARLY_ONE
-from benchmarks.training.geometry import nearest_others, whitener
 from benchmarks.training.inference import over_images
-from benchmarks.transforms.images import cut_out, distort, gradients
-from fdsl_gen import option
-
-_CELLS, _DIRECTIONS, _COMPONENTS = 6, 8, 64  # of the descriptor that finds similar sketches
+from benchmarks.transforms.images import cut_out, distort
+from fdsl_gen import UsageError, option
 
 
 class SelfTraining(Transform, Loss, name="self_training"):
     """-log p(guess | strongly distorted sketch), where
 
-        own   = p(lightly distorted sketch) / (running mean of p) ^ evenness, normalised, over the classes not `absent`
+        own   = p(lightly distorted sketch) / (running mean of p) ^ evenness, normalised, over the classes with sketches
         guess = argmax of (1 - trust) own + trust (mean of the last `own` of its `k` most similar sketches)
 
-    A model that has seen only photos errs at random among look-alike sketches, so their vote beats its own guess.
-    Every guess counts: on the validation split, confidence thresholds did harm. Photos and sketches go through one
-    pass, so batch norm treats them alike.
+    A model that has seen only photos errs at random among look-alike sketches, so their vote beats its own guess. With
+    `flip`, mirror images count as alike. Dividing by the mean keeps a rare guess alive but sets no class's share: a
+    confident guess outweighs it. Photos and sketches go through one pass, so batch norm treats them alike.
     """
 
     place = 90
     needs = ("unlabelled",)
 
-    absent: tuple[str, ...] = option((), "Classes that have no sketches.")
+    absent: tuple[str, ...] = option((), "Classes never to guess, besides those that the sketches' folder lacks.")
     k: int = option(10, "Similar sketches that vote.", 1)
     trust: float = option(0.7, "Their share of the vote.", 0, NEARLY_ONE)
-    evenness: float = option(2.0, "How hard the guesses are pushed towards even classes.", 0)
+    evenness: float = option(2.0, "How much a rare guess is favoured.", 0)
     strength: float = option(1.0, "Of the strong distortion.", 0)
     cut: float = option(0.3, "Side of the square that is blacked out, as a share of the image's.", 0, NEARLY_ONE)
     ramp: float = option(0.7, "Share of the stage over which the loss fades in.", 0, NEARLY_ONE)
 
     def build(self, setup: Setup) -> None:
         assert setup.unlabelled is not None
-        self.graph = neighbours(over_images(orientations, setup.unlabelled, setup.stage, setup.machine), self.k)
-        absent = [name.casefold() for name in self.absent]
+        describe = functools.partial(look_alikes.descriptors, mirrored=setup.stage.flip)
+        described = over_images(describe, setup.unlabelled, setup.stage, setup.machine)
+        self.graph = look_alikes.neighbours(described, self.k)
+        absent = [name.casefold() for name in (*self.absent, *getattr(setup.unlabelled, "empty_classes", ()))]
         present = [label for label, name in enumerate(setup.train.classes) if name.casefold() not in absent]
+        if not present:
+            raise UsageError("self_training has no class left to guess: take some out of `absent`")
         self.present = nn.Buffer(torch.tensor(present))
         self.mean = nn.Buffer(torch.full((len(present),), 1 / len(present)))
         self.memory = nn.Buffer(self.mean.repeat(len(self.graph), 1))
@@ -62,23 +65,3 @@ class SelfTraining(Transform, Loss, name="self_training"):
             votes = torch.lerp(self.memory[rows], self.memory[self.graph[rows]].mean(1), self.trust)
         fade_in = (1 - math.cos(math.pi * min(progress / max(self.ramp, 1e-9), 1))) / 2
         return fade_in * F.cross_entropy(outputs.beside.logits, self.present[votes.argmax(1)])
-
-
-def orientations(images: Tensor) -> Tensor:
-    """Histograms of gradient orientation on a coarse grid of soft cells. Nothing in them is learned."""
-    with torch.autocast(images.device.type, enabled=False):
-        (dx, dy), side, device = gradients(images[:, :1]), images.shape[2], images.device
-        directions = torch.arange(_DIRECTIONS, device=device).view(-1, 1, 1) * (math.pi / _DIRECTIONS)
-        along, energy = (dx * directions.cos() + dy * directions.sin()).square(), dx * dx + dy * dy + 1e-6
-        votes = energy.sqrt() * (along / energy + 1e-3).square().square()
-        places, centres = (
-            (torch.arange(side, device=device) + 0.5) / side,
-            torch.linspace(0.14, 0.86, _CELLS).to(device),
-        )
-        cells = (-0.5 * ((places - centres[:, None]) * _CELLS / 0.44).square()).clamp(min=-20).exp()
-        return (cells @ votes @ cells.T).flatten(1).sqrt()
-
-
-def neighbours(descriptors: Tensor, count: int) -> Tensor:
-    """Each row's `count` nearest others, by the cosine of their half-whitened principal components."""
-    return nearest_others(whitener(descriptors, _COMPONENTS, 0.25)(descriptors), count)

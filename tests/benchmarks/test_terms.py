@@ -8,7 +8,20 @@ import torch
 from torch import nn
 
 from benchmarks.data.basic import Arrays
-from benchmarks.losses import clusters, contrastive, cycada, domain, labels, masks, mixup, rotation, self_training, vat
+from benchmarks.data.splits import Unlabelled
+from benchmarks.losses import (
+    clusters,
+    contrastive,
+    cycada,
+    domain,
+    labels,
+    look_alikes,
+    masks,
+    mixup,
+    rotation,
+    self_training,
+    vat,
+)
 from benchmarks.parts import Outputs, Setup
 from benchmarks.stage import Stage
 from benchmarks.training.geometry import whitener
@@ -200,8 +213,28 @@ def test_neighbours_are_sketches_that_look_alike():
     bars = torch.zeros(12, 1, 32, 32)
     for i in range(6):
         bars[i, 0, 13 + i // 2, 4 + i : 28] = bars[6 + i, 0, 4 + i : 28, 13 + i // 2] = 1
-    found = self_training.neighbours(self_training.orientations(bars), 1)
+    found = look_alikes.neighbours(look_alikes.descriptors(bars, mirrored=False), 1)
     assert (found[:, 0] // 6).tolist() == [0] * 6 + [1] * 6 and (found[:, 0] != torch.arange(12)).all()
+
+
+def test_a_mirror_image_is_the_nearest_neighbour_only_where_mirrors_count():
+    sketches = (torch.rand(20, 1, 8, 8, generator=torch.Generator().manual_seed(0)) > 0.7).float()
+    sketches = torch.nn.functional.interpolate(sketches, scale_factor=4)
+    mirrors = sketches.flip(3)
+    mirrors[:, :, 0, :3] = 0.5
+    twins = torch.arange(40).roll(20)
+    with_mirrors, without = (
+        look_alikes.neighbours(look_alikes.descriptors(torch.cat([sketches, mirrors]), mirrored), 1)[:, 0]
+        for mirrored in (True, False)
+    )
+    assert torch.equal(with_mirrors, twins) and (without == twins).sum() < 20
+
+
+def test_self_training_never_guesses_a_class_that_the_sketches_lack(setup, built, outputs):
+    setup.unlabelled = Unlabelled(setup.train, empty_classes=("a",))
+    term = built(self_training.SelfTraining)
+    white = outputs(light=flat(1, 1), beside=flat(1, 1))  # which the network takes for class a
+    assert loss(term, white) == pytest.approx(-math.log(1 / 4))
 
 
 def test_self_training_blends_each_guess_with_its_neighbours(built, outputs, monkeypatch):
