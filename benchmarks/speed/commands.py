@@ -68,7 +68,7 @@ def _against_script(bench: Bench, path: str, ours: Command, peer: str, script: C
 
 def tiledb(bench: Bench) -> Iterator[Row]:
     """The slower the peer, the fewer the categories, so that each gets as many rounds as we do."""
-    many, some, few, instances = (1, 1, 1, 3) if bench.brief else (48, 12, 6, 1071)
+    many, some, few, instances = (1, 1, 1, 3) if bench.brief else (40, 10, 4, 1071)
     path = "`fdsl-gen tiledb --categories {}`".format
     two, one = race_commands(bench, _build("tiledb", many, instances), _build("tiledb", many, instances, workers=1))
     yield Row(

@@ -18,6 +18,7 @@ from sketch_builder.catalogue import TABLE_1
 from sketch_builder.rendering import paint_with_cairo
 
 PROCESSES = 2
+PARTS = 10  # files or folders that a formula's script writes
 
 
 def struct_loop(path: Path) -> Iterator[tuple[int, bool, list[tuple[Any, Any]]]]:
@@ -54,12 +55,16 @@ def _h5_file(
             start += len(block)
 
 
-def _into_h5py(gzip: int | None, out: Path, category: int, family: str, categories: str, instances: str) -> None:
+def _rows_of(data: fdsl_gen.Formula, part: int) -> np.ndarray:
+    return np.array_split(np.arange(len(data)), min(PARTS, data.categories))[part]
+
+
+def _into_h5py(gzip: int | None, out: Path, part: int, family: str, categories: str, instances: str) -> None:
     import cv2
 
     make = functools.partial(fdsl_gen.TileDB, outline=0) if family == "tiledb" else fdsl_gen.FAMILIES[family]
     data = make(categories=int(categories), instances=int(instances))
-    rows = np.arange(data.instances) + category * data.instances
+    rows = _rows_of(data, part)
 
     def blocks() -> Iterator[np.ndarray]:
         for start in range(0, len(rows), 64):
@@ -68,16 +73,16 @@ def _into_h5py(gzip: int | None, out: Path, category: int, family: str, categori
                 [cv2.cvtColor(im, cv2.COLOR_BGRA2RGB) if family == "tiledb" else im.reshape(data.shape) for im in drawn]
             )
 
-    _h5_file(out / f"{category}.h5", len(rows), data.shape, blocks(), gzip)
+    _h5_file(out / f"{part}.h5", len(rows), data.shape, blocks(), gzip)
 
 
-def _into_pngs(out: Path, category: int, family: str, categories: str, instances: str) -> None:
+def _into_pngs(out: Path, part: int, family: str, categories: str, instances: str) -> None:
     from PIL import Image
 
     data = fdsl_gen.TileDB(categories=int(categories), instances=int(instances))
     paint = peers.cairo_painter(data.size, data.outline)
-    (folder := out / str(category)).mkdir()
-    for i, tiling in enumerate(peers.tilings(data, np.arange(data.instances) + category * data.instances)):
+    (folder := out / str(part)).mkdir()
+    for i, tiling in enumerate(peers.tilings(data, _rows_of(data, part))):
         image = Image.frombuffer("RGB", data.shape[:2], paint(tiling).get_data(), "raw", "BGRX", 0, 1)
         image.save(folder / f"{i}.png", compress_level=1)
 
@@ -102,7 +107,7 @@ def main(name: str, out: str, *arguments: str) -> None:
         "png": _into_pngs,
         "sketches": _sketch_class,
     }
-    count = sum(map(len, TABLE_1.values())) if name == "sketches" else int(arguments[1])
+    count = sum(map(len, TABLE_1.values())) if name == "sketches" else min(PARTS, int(arguments[1]))
     Path(out).mkdir()
     with multiprocessing.get_context("fork").Pool(PROCESSES) as pool:
         pool.starmap(scripts[name], [(Path(out), number, *arguments) for number in range(count)], 1)
