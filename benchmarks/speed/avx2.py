@@ -11,7 +11,7 @@ from benchmarks.speed.timing import Bench
 from fdsl_gen import Error
 from fdsl_gen.progress import say
 
-RENDERING = ["tiledb", "families", "sketches"]
+RENDERING = ["tiledb", "families", "sketches", "objects"]
 ONLY_AVX2 = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+avx2"}
 
 

@@ -11,7 +11,6 @@ from fdsl_gen.raster.lattice import Lattice, bounds, slot, visible_columns
 from fdsl_gen.raster.marks import new_marks, take_first
 
 WHOLE = 4096  # a whole pixel's area, in the units that borders are blended in
-MOST = 4  # even the smallest tiles meet at most four to a pixel
 _HALF = WHOLE // 2 * (1 + (1 << 20) + (1 << 40))  # rounds each channel of a sum
 
 # A part is what one tile covers of one pixel. Parts count from 1, and `earlier` is the pixel's part before, or 0.
@@ -33,12 +32,24 @@ class Blender(NamedTuple):
 
 
 @kernel
-def new_blender(rings: np.ndarray, height: int, size: int) -> Blender:
-    across, down = bounds(rings.ravel())
-    rows, width, pixels = int(2 * down) + 4, int(2 * across) + 5, height * size
-    pieces, steps, marks = np.empty((FIELDS, rings.shape[1] * rows)), np.zeros((rows, width)), new_marks(rows, width)
-    parts, pairs = np.empty(MOST * pixels + 2, PART), np.empty(pixels + 1, PAIR)
-    return Blender(pieces, steps, marks, np.zeros(pixels, np.uint32), parts, pairs, np.empty(pixels, np.uint32))
+def new_blender(rings: np.ndarray, most_columns: int, height: int, size: int) -> Blender:
+    (across, down), cells = bounds(rings.ravel()), _most_cells(rings)
+    rows, width, count = int(2 * down) + 4, int(2 * across) + 5, cells * most_columns + 2
+    pieces, steps, marks = np.empty((FIELDS, cells)), np.zeros((rows, width)), new_marks(rows, width)
+    parts, pairs, corners = np.empty(count, PART), np.empty(count, PAIR), np.empty(count, np.uint32)
+    return Blender(pieces, steps, marks, np.zeros(height * size, np.uint32), parts, pairs, corners)
+
+
+@inner
+def _most_cells(rings: np.ndarray) -> int:
+    """No ring passes through more pixels than this."""
+    most = 0.0
+    for ring in rings:
+        cells = 0.0
+        for s in range(len(ring) - 1):
+            cells += abs(ring[s + 1].real - ring[s].real) + abs(ring[s + 1].imag - ring[s].imag) + 3
+        most = max(most, cells)
+    return math.ceil(most)
 
 
 @inner

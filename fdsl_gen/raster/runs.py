@@ -10,7 +10,7 @@ from fdsl_gen.raster.marks import mark, new_marks, take_first
 from fdsl_gen.raster.simd import BLOCK
 
 RUN = BLOCK // 3  # pixels that one block copy paints
-Tracer = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Tracer = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
@@ -19,15 +19,15 @@ def new_tracer(height: int, size: int) -> Tracer:
     breaks = new_marks(1, size)
     for x in range(0, size, RUN):
         mark(breaks, 0, x)
-    runs = np.empty((height * size, 2), np.int32)
-    return np.zeros((height, size), np.int32), new_marks(height, size), breaks, runs
+    return np.zeros((height, size), np.int32), new_marks(height, size), breaks
 
 
 @kernel
 def find_runs(ring: np.ndarray, lattice: Lattice, outline: float, tracer: Tracer) -> np.ndarray:
     """The band's runs in order, as (first pixel, slot). None is longer than `RUN`."""
-    steps, marks, breaks, runs = tracer
-    _trace(ring, lattice, outline, steps, marks)
+    steps, marks, breaks = tracer
+    crossings = _trace(ring, lattice, outline, steps, marks)
+    runs = np.empty((crossings + lattice.height * (lattice.size // RUN + 1), 2), np.int32)
     count, last_slot = np.uint64(0), lattice.columns * lattice.rows - 1
     for y in range(lattice.height):
         total = 0
@@ -44,12 +44,13 @@ def find_runs(ring: np.ndarray, lattice: Lattice, outline: float, tracer: Tracer
 
 
 @inner
-def _trace(ring: np.ndarray, lattice: Lattice, outline: float, steps: np.ndarray, marks: np.ndarray) -> None:
-    """Add each tile's slot where a row enters it, and subtract it where the row leaves.
+def _trace(ring: np.ndarray, lattice: Lattice, outline: float, steps: np.ndarray, marks: np.ndarray) -> int:
+    """Add each tile's slot where a row enters it, and subtract it where the row leaves. Counts those crossings.
 
     Every second column crosses the same rows, so those columns are the innermost loop.
     """
     height, (first, stop) = lattice.height, visible_columns(ring, lattice, outline / 2 + 0.5)
+    count = 0
     for leftmost in (first, first + 1):
         for s in range(len(ring) - 1):
             start, end = place(ring[s], leftmost, lattice).imag, place(ring[s + 1], leftmost, lattice).imag
@@ -62,3 +63,5 @@ def _trace(ring: np.ndarray, lattice: Lattice, outline: float, steps: np.ndarray
                     if x < lattice.size:
                         steps[np.uint64(y - band * height), np.uint64(x)] += sign * slot(column, -band, lattice)
                         mark(marks, y - band * height, x)
+                        count += 1
+    return count

@@ -48,7 +48,7 @@ def paint(
     blocks, shades = np.empty((field.size // LANES + 1, 2), np.int32), np.empty(field.size, np.uint8)
     last_band = np.empty(height * size * 3 + BLOCK, np.uint8)  # blocks overshoot, so it can't be painted in place
     if blend is not None:
-        blender = new_blender(rings, height, size)
+        blender = new_blender(rings, new_lattice(size, pitches.min(), height).columns, height, size)
     for i in range(len(out)):
         ring, lattice, image = rings[i], new_lattice(size, pitches[i], height), out[i].ravel()
         swatches = np.empty(((lattice.columns + 1) * lattice.rows, BLOCK // 8), np.int64)
