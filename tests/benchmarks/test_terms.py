@@ -237,6 +237,11 @@ def test_self_training_never_guesses_a_class_that_the_sketches_lack(setup, built
     assert loss(term, white) == pytest.approx(-math.log(1 / 4))
 
 
+def test_nearly_even_shares_are_evened_out_and_plainly_uneven_ones_get_leeway():
+    assert self_training.excess(torch.tensor([0.3, 0.25, 0.25, 0.2])).tolist() == pytest.approx([1.2, 1, 1, 0.8])
+    assert self_training.excess(torch.tensor([0.65, 0.15, 0.15, 0.05])).tolist() == pytest.approx([2, 1, 1, 0.5])
+
+
 def test_self_training_blends_each_guess_with_its_neighbours(built, outputs, monkeypatch):
     monkeypatch.setattr(self_training, "distort", lambda images, strength: images)
     term = built(self_training.SelfTraining, cut=0.0, evenness=0.0, trust=0.5)
