@@ -10,7 +10,7 @@ from fdsl_gen.options import check_options
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 NEARLY_ONE = 0.999999
-SEARCHED = ("lr", "weight_decay")
+SEARCHED = ("optimizer", "lr", "weight_decay")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class Stage:
     rescale: bool | None = option(
         None,
         "Scale each convolution that feeds a batch norm back to its initial length, which changes no output but "
-        "lets fine-tuning move it.  [default: after a contrastive stage]",
+        "lets fine-tuning move it.  [default: after a contrastive loss, or Muon]",
     )
     zero_init: bool = option(True, "Whether residual blocks start with a batch-norm scale of 0, as in timm, or of 1.")
     drop_path: float = option(0.0, "Chance that the last residual block is skipped; earlier ones have less.", 0, 0.9)
@@ -61,7 +61,7 @@ class Stage:
     momentum: float = option(0.9, "Momentum, or AdamW's first beta.", 0, NEARLY_ONE)
     weight_decay: float = option(1e-4, "Weight decay.", 0)
     grid: dict[str, Any] = option(
-        {}, "Lists of `lr` and `weight_decay`, read in pairs, to choose from. A value that you state later is kept."
+        {}, "Lists of `optimizer`, `lr` and `weight_decay`, read side by side. A value that you state later is kept."
     )
     decay_norms: bool = option(True, "Whether norms, biases and position embeddings decay too.")
     layer_decay: float = option(1.0, "Each layer's rate, as a share of the next one's.", 0.01, 1)
@@ -92,9 +92,9 @@ class Stage:
                 raise UsageError(f"{name} takes a table of its settings, which may be empty: {{}}")
         lists = self.grid.values()
         if self.grid.keys() - set(SEARCHED) or not all(isinstance(values, list) and values for values in lists):
-            raise UsageError("grid takes the lists lr and weight_decay")
+            raise UsageError("grid takes the lists optimizer, lr and weight_decay")
         if len({len(values) for values in lists}) > 1:
-            raise UsageError("the lists of a grid are read in pairs, so they must be equally long")
+            raise UsageError("the lists of a grid are read side by side, so they must be equally long")
         self.candidates()
 
     def candidates(self) -> list["Stage"]:
@@ -118,11 +118,20 @@ def layered(base: Table, later: Table) -> Table:
         if name == "lr" and "lr_batch" not in later:
             table["lr_batch"] = 0
         if name in SEARCHED and isinstance(table.get("grid"), dict):
-            table["grid"] = {key: values for key, values in table["grid"].items() if key != name}
+            grid = _for_one_optimizer(table["grid"], later.get("optimizer", table.get("optimizer", Stage.optimizer)))
+            table["grid"] = {key: values for key, values in grid.items() if key != name}
         if name == "formula" and isinstance(value, dict):  # a parameter for all parts of a mixture replaces each one's
             table[name] = {key: _without(own, value) for key, own in table.get(name, {}).items()}
         table = table | {name: value} if name == "grid" else merged(table, {name: value})
     return table
+
+
+def _for_one_optimizer(grid: Table, optimizer: str) -> Table:
+    """A rate or decay that is stated is meant for the stage's own optimiser, so the points of others go."""
+    if "optimizer" not in grid:
+        return grid
+    kept = [i for i, name in enumerate(grid["optimizer"]) if name == optimizer]
+    return {key: [values[i] for i in kept] for key, values in grid.items() if key != "optimizer" and kept}
 
 
 def _without(own: Any, names: Table) -> Any:

@@ -49,6 +49,7 @@ class Trial(Struct):
     weight_decay: float
     loss: float | None  # None if it diverged
     accuracy: float
+    optimizer: str = "sgd"
 
 
 class Choice(Struct):
@@ -56,6 +57,7 @@ class Choice(Struct):
     weight_decay: float
     trials: list[Trial]
     seconds: float
+    optimizer: str = "sgd"
 
 
 class Outcome(Training, kw_only=True):

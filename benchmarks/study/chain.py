@@ -86,8 +86,8 @@ class StageRun:
 
     def outcome(self, choice: Choice | None, shared: bool) -> tuple[Outcome, Start]:
         """Train, unless that has been done; then measure. `shared` stages may come from another run's folder."""
-        chosen = {"lr": choice.lr, "weight_decay": choice.weight_decay} if choice else {}
-        self.stage = stage = dataclasses.replace(self.stage, grid={}, **chosen)  # type: ignore[arg-type]
+        chosen = {name: getattr(choice, name) for name in self.stage.grid} if choice else {}
+        self.stage = stage = dataclasses.replace(self.stage, grid={}, **chosen)
         key, test = self._key(), self.data.test
         finished = self.shelf.finished(key, shared)
         description = finished or self._train(key, shared)
@@ -137,8 +137,9 @@ class StageRun:
         if self.start.path and self.start.description:
             lengths = {name: float(parameter.detach().norm()) for name, parameter in network.named_parameters()}
             transplant(files.read(self.start.path)[0], network.body, self._keeps_classifier(), self.start.path)
-            contrastive = any("contrastive" in lesson.losses for lesson in self.start.description.lessons[-1:])
-            if contrastive if stage.rescale is None else stage.rescale:
+            last = self.start.description.lessons[-1:]
+            other_scale = any("contrastive" in lesson.losses or lesson.optimizer == "muon" for lesson in last)
+            if other_scale if stage.rescale is None else stage.rescale:
                 rescale(network, lengths, stage.crop)
         return network
 
@@ -180,6 +181,7 @@ class StageRun:
                 images=len(images),
                 steps=log.steps,
                 losses=losses,
+                optimizer=stage.optimizer,
                 recipe=images.recipe,
                 identity=source.identity,
                 test_share=data.test_share,

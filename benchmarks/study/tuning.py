@@ -30,7 +30,7 @@ def choose(stage: Stage, data: Data, trainer_for: Callable[[Stage, Dataset], Tra
     count = len(candidates)
     held = splits.held_out(data.train, 1 - 1 / count)
     if count == 1 or not held.any():
-        return Choice(candidates[0].lr, candidates[0].weight_decay, [], 0.0)
+        return Choice(candidates[0].lr, candidates[0].weight_decay, [], 0.0, candidates[0].optimizer)
     few, judges = splits.part(data.train, ~held), splits.part(data.train, held)
     judges = Subset(judges, shuffled(len(judges), 0)[:_MOST_JUDGES])
     for number, candidate in enumerate(candidates, 1):
@@ -41,9 +41,11 @@ def choose(stage: Stage, data: Data, trainer_for: Callable[[Stage, Dataset], Tra
         log = train(trainer, f"{title}, trying {number} of {count}")
         loss, accuracy = judged(Frozen(trainer.average, stage, trainer.machine), judges)
         sound = math.isfinite(loss) and not log.diverged
-        trials.append(Trial(candidate.lr, candidate.weight_decay, loss if sound else None, accuracy))
+        trials.append(
+            Trial(candidate.lr, candidate.weight_decay, loss if sound else None, accuracy, candidate.optimizer)
+        )
     best = min(trials, key=lambda trial: math.inf if trial.loss is None else trial.loss)
-    return Choice(best.lr, best.weight_decay, trials, time.perf_counter() - started)
+    return Choice(best.lr, best.weight_decay, trials, time.perf_counter() - started, best.optimizer)
 
 
 def judged(frozen: Frozen, judges: Dataset) -> tuple[float, float]:

@@ -17,6 +17,7 @@ class Lesson(Struct, kw_only=True):
     images: int
     steps: int
     losses: list[str]
+    optimizer: str
     recipe: dict[str, Any]
     identity: str  # of the whole source, before any part was held out
     test_share: float | None = None
