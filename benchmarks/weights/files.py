@@ -67,7 +67,9 @@ def read(path: Path) -> tuple[State, Description]:
         with safetensors.safe_open(path, "pt") as file:
             state, about = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
         if not {"notes", "checksum"} & about.keys():
-            return _unwrapped(state), Description()
+            config = path.with_name("config.json")  # as timm saves it
+            model = json.loads(config.read_bytes()).get("architecture", "") if config.exists() else ""
+            return _unwrapped(state), Description(model=model)
         if about["checksum"] != checksum(state, about["notes"]):
             raise ValueError
         return state, msgspec.convert(json.loads(about["notes"]), Description)

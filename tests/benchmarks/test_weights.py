@@ -57,7 +57,9 @@ class Trap:
 
 
 def test_published_checkpoints_load_and_others_are_errors(bench, target):
-    state = {f"module.{name}": value for name, value in timm.create_model("test_resnet").state_dict().items()}
+    model = timm.create_model("test_resnet")
+    state = {f"module.{name}": value for name, value in model.state_dict().items()}
+    timm.models.save_for_hf(model, "hub", safe_serialization=True)
     torch.save(state, "bare.pth", _use_new_zipfile_serialization=False)
     torch.save(
         {"epoch": 3, "arch": "test_resnet", "state_dict": state, "args": argparse.Namespace(lr=1)}, "last.pth.tar"
@@ -67,7 +69,7 @@ def test_published_checkpoints_load_and_others_are_errors(bench, target):
     def finetune(*arguments):
         return bench("finetune", "--weights", *arguments, "--target", target, "--size", 40, "--steps", 1, "--lr", 1e-9)
 
-    for arguments in (["bare.pth", "--model", "test_resnet"], ["last.pth.tar"]):
+    for arguments in (["bare.pth", "--model", "test_resnet"], ["last.pth.tar"], ["hub"]):
         assert "weights: runs" in finetune(*arguments)[1]
         tuned = safetensors.torch.load_file("runs/finetune/weights.safetensors")
         assert torch.allclose(tuned["conv1.0.weight"], state["module.conv1.0.weight"])
