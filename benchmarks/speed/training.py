@@ -3,13 +3,14 @@
 import copy
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import timm.data
 import torch
 import torch.nn.functional as F
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, RandomSampler
 from torchvision import datasets
 from torchvision.transforms import v2
 
@@ -42,9 +43,11 @@ def _endless(loader: DataLoader[Any]) -> Iterator[Any]:
     return itertools.chain.from_iterable(itertools.repeat(loader))
 
 
-def _loader(data: Any, batch: int, machine: Machine, **options: Any) -> Iterator[Any]:
+def _loader(data: Any, batch: int, steps: int, machine: Machine, **options: Any) -> Iterator[Any]:
+    """A pass is one round of a race, or else its workers would go on during our turn."""
+    options["sampler"] = RandomSampler(data, num_samples=steps * batch)
     options |= {"pin_memory": machine.cuda, "drop_last": True, "persistent_workers": True}
-    return _endless(DataLoader(data, batch, True, num_workers=machine.readers, **options))
+    return _endless(DataLoader(data, batch, num_workers=machine.readers, **options))
 
 
 def _ours(stage: Stage, data: Dataset, machine: Machine) -> tuple[Trainer, Iterator[Batch]]:
@@ -99,7 +102,7 @@ def _small_step(bench: Bench, machine: Machine) -> Row:
 
 
 def _resnet(bench: Bench, machine: Machine) -> Iterator[Row]:
-    size, steps = bench.sized(256, 32), bench.sized(30, 1)
+    size, steps = bench.sized(256, 32), bench.sized(48, 1)
     model = "test_resnet" if bench.brief else "resnet50"
     stage = Stage(model=model, size=size, crop=size * 7 // 8, batch=bench.sized(256, 2))
     data = fdsl_gen.TileDB(categories=bench.sized(100, 2), instances=bench.sized(154, 2), size=size)
@@ -112,7 +115,7 @@ def _resnet(bench: Bench, machine: Machine) -> Iterator[Row]:
 
     fdsl_gen.export(data, bench.folder / "pngs")
     transform = v2.Compose([v2.RandomCrop(stage.crop), v2.PILToTensor()])  # bytes, to be normalised on the device
-    loader = _loader(datasets.ImageFolder(bench.folder / "pngs" / "train", transform), stage.batch, machine)
+    loader = _loader(datasets.ImageFolder(bench.folder / "pngs" / "train", transform), stage.batch, steps, machine)
     last = (
         (images.to(machine.device, non_blocking=True).contiguous(memory_format=torch.channels_last), labels)
         for images, labels in loader
@@ -146,7 +149,7 @@ def augmentation(bench: Bench) -> Iterator[Row]:
             )
             trainer, fed = _ours(stage, data, machine)
             ours = (trainer.transformed(read, number, 1.0)["image"] for number, read in enumerate(fed))
-            runners = (_draining(batches, steps) for batches in (ours, loader(data, stage, machine)))
+            runners = (_draining(batches, steps) for batches in (ours, loader(data, stage, steps, machine)))
             times = bench.race(steps * batch, *runners, rounds=3)
             path = f"{recipe} augmentation at {crop} px on {machine.describe().device}"
             yield Row(path, times[0], f"{peer} in a `DataLoader`, {machine.readers} workers", times[1])
@@ -156,18 +159,18 @@ def _draining(batches: Iterator[torch.Tensor], steps: int) -> Callable[[], float
     return lambda: [next(batches)[0, 0, 0, 0] for _ in range(steps)][-1].item()
 
 
-def _timm_loader(data: fdsl_gen.TileDB, stage: Stage, machine: Machine) -> Iterator[torch.Tensor]:
+def _timm_loader(data: fdsl_gen.TileDB, stage: Stage, steps: int, machine: Machine) -> Iterator[torch.Tensor]:
     """timm's quickest way: bytes from the workers, mixed as they are collated, then erased on the device."""
     transform = timm.data.create_transform(
         stage.crop, True, hflip=0, auto_augment="rand-m9-mstd0.5-inc1", interpolation="bilinear", use_prefetcher=True
     )
     mixup = timm.data.FastCollateMixup(mixup_alpha=0.8, cutmix_alpha=1.0, num_classes=data.categories)
     erase = timm.data.random_erasing.RandomErasing(0.25, mode="pixel", device=machine.device)
-    loader = _loader(dataclasses.replace(data, transform=transform), stage.batch, machine, collate_fn=mixup)
+    loader = _loader(dataclasses.replace(data, transform=transform), stage.batch, steps, machine, collate_fn=mixup)
     return (erase(images.to(machine.device, non_blocking=True).div(255)) for images, _ in loader)
 
 
-def _contrastive_loader(data: fdsl_gen.TileDB, stage: Stage, machine: Machine) -> Iterator[torch.Tensor]:
+def _contrastive_loader(data: fdsl_gen.TileDB, stage: Stage, steps: int, machine: Machine) -> Iterator[torch.Tensor]:
     scale = stage.crop / 224
     view = v2.Compose(
         [
@@ -176,10 +179,10 @@ def _contrastive_loader(data: fdsl_gen.TileDB, stage: Stage, machine: Machine) -
             v2.RandomGrayscale(0.2),
             v2.RandomHorizontalFlip(),
             v2.PILToTensor(),
-            v2.RandomApply([v2.GaussianBlur(2 * round(4 * scale) + 1, (0.1 * scale, 2 * scale))], 0.5),
+            v2.RandomApply([v2.GaussianBlur(2 * math.ceil(5 * scale) + 1, (0.1 * scale, 2 * scale))], 0.5),
         ]
     )
     loader = _loader(
-        dataclasses.replace(data, transform=lambda image: (view(image), view(image))), stage.batch, machine
+        dataclasses.replace(data, transform=lambda image: (view(image), view(image))), stage.batch, steps, machine
     )
     return (torch.cat([one.to(machine.device, non_blocking=True) for one in views]).div(255) for views, _ in loader)

@@ -90,6 +90,8 @@ def why_idle(path: Path, stage: Stage, first: bool) -> str:
         return "the stage starts from neither an earlier stage nor a file"
     if name == "zero_init" and not (fresh and traits(stage.model, stage.crop).zeroed_scales):
         return "the stage doesn't start a residual network with batch norm from random weights"
+    if name == "layer_decay" and stage.model in PLAIN:
+        return "it is for timm's models, which name their layers"
     if name == "drop_path" and not traits(stage.model, stage.crop).drop_path:
         return f"{stage.model} has no blocks to skip"
     return ""

@@ -36,10 +36,13 @@ def groups_of(body: Any, heads: list[nn.Parameter], stage: Stage) -> list[dict[s
 def _by_decay_and_rate(body: Any, heads: list[nn.Parameter], stage: Stage) -> list[dict[str, Any]]:
     if stage.decay_norms and stage.layer_decay == 1:
         return [{"params": [*body.parameters(), *heads]}]
-    from timm.optim import param_groups_layer_decay
+    from timm.optim import param_groups_layer_decay, param_groups_weight_decay
 
     exempt = body.no_weight_decay() if hasattr(body, "no_weight_decay") else ()
-    layers = param_groups_layer_decay(body, stage.weight_decay, exempt, layer_decay=stage.layer_decay)
+    if stage.layer_decay == 1:
+        layers = param_groups_weight_decay(body, stage.weight_decay, no_weight_decay_list=exempt)
+    else:
+        layers = param_groups_layer_decay(body, stage.weight_decay, exempt, layer_decay=stage.layer_decay)
     layers += [{"params": [p], "weight_decay": stage.weight_decay if p.dim() > 1 else 0.0} for p in heads]
     merged: dict[tuple[float, float], list[nn.Parameter]] = {}
     for layer in layers:

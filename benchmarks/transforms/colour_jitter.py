@@ -3,10 +3,11 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.parts import Batch, Transform
-from benchmarks.transforms.images import between, grey
+from benchmarks.parts import Batch, Setup, Transform
+from benchmarks.transforms.images import between, grey, some_rows
 from fdsl_gen import option
 
 
@@ -48,15 +49,23 @@ class Blur(Transform, name="blur"):
     least: float = option(0.1, "Least deviation in pixels.", 0.01)
     most: float = option(2.0, "Greatest deviation.", 0.01)
 
+    def build(self, setup: Setup) -> None:
+        self._setup = setup
+
     def transform(self, batch: Batch, progress: float) -> Batch:
-        x = batch["image"]
-        deviations = between(self.least, self.most, x) * (x.shape[2] / 224)
-        matrices = gaussians(torch.where(between(0, 1, x) < self.chance, deviations, 1e-3), x.shape[2])
-        return batch | {"image": matrices @ x @ matrices.mT}
+        images = batch["image"]
+        if not len(rows := some_rows(images, self.chance, self._setup.host)):
+            return batch
+        scale = images.shape[2] / 224
+        deviations = between(self.least * scale, self.most * scale, rows, 1)
+        reach = min(math.ceil(2.5 * max(self.least, self.most) * scale), images.shape[2] - 1)
+        return batch | {"image": images.index_copy(0, rows, blurred(images.index_select(0, rows), deviations, reach))}
 
 
-def gaussians(deviations: Tensor, side: int) -> Tensor:
-    """For (n, 1, 1, 1) deviations, the (n, 1, side, side) matrices that blur along one axis."""
-    places = torch.arange(side, device=deviations.device)
-    exponents = ((places[:, None] - places) / deviations).square_().mul_(-0.5)
-    return exponents.masked_fill_(exponents < -18, -math.inf).softmax(-1)  # tinier weights would be slow denormals
+def blurred(images: Tensor, deviations: Tensor, reach: int) -> Tensor:
+    """Each image under its own (n, 1) deviation. All their channels become groups of one convolution."""
+    exponents = -0.5 * (torch.arange(-reach, reach + 1, device=images.device) / deviations).square()
+    taps = exponents.clamp(min=-30).softmax(1).repeat_interleave(3, 0)  # tinier weights would be slow denormals
+    planes = F.pad(images.flatten(0, 1)[None], (reach,) * 4, mode="reflect")
+    planes = F.conv2d(planes, taps[:, None, None, :], groups=len(taps))
+    return F.conv2d(planes, taps[:, None, :, None], groups=len(taps)).reshape(images.shape)

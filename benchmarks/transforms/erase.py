@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.parts import Batch, Setup, Transform
-from benchmarks.transforms.images import between, boxes, first_fit, unknown_masks
+from benchmarks.transforms.images import between, boxes, first_fit, some_rows, unknown_masks
 from fdsl_gen import option
 
 _TRIES, _AREAS, _RATIO = 10, (0.02, 1 / 3), 1 / 0.3
@@ -33,8 +33,7 @@ class Erase(Transform, name="erase"):
 
     def transform(self, batch: Batch, progress: float) -> Batch:
         images, network = batch["image"], self._setup.network
-        count = int(self._setup.host.binomial(len(images), self.chance))  # so that noise is drawn for these alone
-        rows = torch.randperm(len(images), device=images.device)[:count]
+        rows = some_rows(images, self.chance, self._setup.host)
         chosen = images.index_select(0, rows)
         inside = self.draw(chosen)
         noise = torch.randn(chosen.shape, device=images.device).mul_(network.std).add_(network.mean)

@@ -1,5 +1,6 @@
 """What transforms share. Images are float (n, 3, H, W) from 0 to 1, and every image draws its own amounts."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,6 +14,11 @@ _LUMA = (0.299, 0.587, 0.114)
 def between(low: float, high: float, like: Tensor, *shape: int) -> Tensor:
     """Uniform numbers, one set for each image."""
     return torch.rand(len(like), *(shape or (1, 1, 1)), device=like.device) * (high - low) + low
+
+
+def some_rows(like: Tensor, chance: float, host: np.random.Generator) -> Tensor:
+    """Each row with this chance, so that work is done on those alone. The host draws how many, and so never waits."""
+    return torch.randperm(len(like), device=like.device)[: int(host.binomial(len(like), chance))]
 
 
 def distort(images: Tensor, strength: float) -> Tensor:

@@ -201,11 +201,10 @@ def test_hue_turns_by_a_tenth_and_a_fifth_of_the_images_go_grey():
     )
 
 
-def test_blur_is_torchvisions_away_from_the_border():
-    image, matrix = torch.rand(1, 3, 32, 32), colour_jitter.gaussians(torch.full((1, 1, 1, 1), 1.5), 32)
-    assert torch.allclose(
-        (matrix @ image @ matrix.mT)[..., 8:-8, 8:-8], TF.gaussian_blur(image, 15, 1.5)[..., 8:-8, 8:-8], atol=1e-4
-    )
+def test_blur_is_torchvisions_at_each_images_own_deviation():
+    images = torch.rand(2, 3, 32, 32)
+    theirs = torch.stack([TF.gaussian_blur(image, 11, sigma) for image, sigma in zip(images, (0.3, 1.5), strict=True)])
+    assert torch.allclose(colour_jitter.blurred(images, torch.tensor([[0.3], [1.5]]), 5), theirs, atol=1e-5)
 
 
 def test_augmenting_starts_from_nothing_and_each_part_stays_within_its_amount():
