@@ -23,7 +23,8 @@ from benchmarks.training.network import Network
 from benchmarks.training.trainer import Trainer
 from benchmarks.weights import files
 from tests.benchmarks.conftest import CPU, SMALL, SUITE, ran, rows_of, shrunk, suite_file, trained, write_images
-from tests.support import run, start, wait_for
+from sketch_builder import select
+from tests.support import quickdraw_folder, run, start, wait_for
 
 pytestmark = pytest.mark.usefixtures("no_report")
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -223,8 +224,8 @@ def with_examples(row):
 
 
 def write_sketches(folder):
-    for split, count in (("train", 9), ("test", 3)):
-        write_images(folder / "drawn" / split, "abc", count)
+    source = quickdraw_folder(folder / "source", ["cat", "dog"], 20)
+    fdsl_gen.write(select({"a": "cat", "b": "dog"}, source, train_per_class=9, test_per_class=3), folder / "drawn")
     return folder / "drawn"
 
 

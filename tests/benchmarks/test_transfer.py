@@ -174,7 +174,7 @@ def test_the_paper_scale_is_the_papers_protocol():
 
 
 def test_deit_at_the_paper_scale_is_visualatoms_protocol():
-    pre, fine = load_suite("recipes", "paper").only(["vit-tiledb"]).rows[0].stages
+    pre, fine = load_suite("recipes", "paper").only(["vit-visualatom"]).rows[0].stages
     assert (pre.optimizer, pre.lr, pre.weight_decay, pre.flip, pre.drop_path) == ("adamw", 1e-3, 0.05, False, 0.1)
     assert (fine.optimizer, fine.weight_decay, fine.flip, fine.epochs) == ("sgd", 1e-4, True, 1000)
     assert rate(fine.stating({"batch": 1024, "schedule": "constant"}), 9, 1000) == pytest.approx(0.02)
