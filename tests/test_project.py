@@ -60,7 +60,7 @@ def test_the_readmes_example_runs(tmp_path):
     shorter = """
     bench() {
         case $1 in
-            compare) command bench "$@" --seeds 1 --set model=tiny --set steps=60 --set batch=16 \\
+            compare) command bench "$@" --seeds 1 --set model=tiny --set steps=150 --set batch=32 \\
                 --set formula.categories=4 --set terms.augment.weight=0 --set-finetune steps=40 ;;
             finetune) command bench "$@" --steps 40 ;;
             *) command bench "$@" ;;

@@ -66,7 +66,12 @@ def _budget(results: Results, row: Entry) -> Cells:
     for number, stage in enumerate(facts.stages(row), 1):
         own: Cells = {"data": stage.data, "model": stage.outcome.model, "steps": stage.outcome.steps}
         if stage.outcome.steps:
-            own |= {"batch": stage.batch, "lr": stage.lr, "weight decay": stage.weight_decay}
+            own |= {
+                "batch": stage.batch,
+                "optimizer": stage.optimizer,
+                "lr": stage.lr,
+                "weight decay": stage.weight_decay,
+            }
         if number < len(row.stages):
             own = {f"stage {number} {name}": value for name, value in own.items()}
             own[f"stage {number} accuracy"] = stage.outcome.figures.get("accuracy")

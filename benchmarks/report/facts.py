@@ -10,6 +10,7 @@ class StageFacts(NamedTuple):
     amount: list[str]  # of the data, and whatever else the stage reads
     weights: str  # that it starts from, if they are neither random nor the last stage's
     batch: int
+    optimizer: str
     lr: float
     weight_decay: float
     seeds: int  # 1 where the row's seeds share it
@@ -31,7 +32,8 @@ def stages(row: Entry) -> list[StageFacts]:
             lr *= settings["batch"] / settings["lr_batch"]
         data = _named(settings["data"], row)
         seeds = len({run[number - 1].seed for run in row.runs if len(run) >= number})
-        found.append(StageFacts(data, amount, settings["weights"], settings["batch"], lr, decay, seeds, outcome))
+        stepping = settings["batch"], chosen.optimizer if chosen else settings["optimizer"], lr, decay
+        found.append(StageFacts(data, amount, settings["weights"], *stepping, seeds, outcome))
     return found
 
 

@@ -76,7 +76,7 @@ def _held_out(row: Entry) -> str:
 
 def _chosen(row: Entry) -> str:
     choice = row.runs[0][-1].chosen if row.runs else None
-    return f"{choice.lr:g}, {choice.weight_decay:g}" if choice else ""
+    return f"{choice.optimizer} {choice.lr:g}, {choice.weight_decay:g}" if choice else ""
 
 
 def _difference(row: Entry, rows: list[Entry]) -> str:

@@ -22,8 +22,8 @@ from benchmarks.training.muon import Muon
 from benchmarks.training.network import Network
 from benchmarks.training.trainer import Trainer
 from benchmarks.weights import files
-from tests.benchmarks.conftest import CPU, SMALL, SUITE, ran, rows_of, shrunk, suite_file, trained, write_images
 from sketch_builder import select
+from tests.benchmarks.conftest import CPU, SMALL, SUITE, ran, rows_of, shrunk, suite_file, trained
 from tests.support import quickdraw_folder, run, start, wait_for
 
 pytestmark = pytest.mark.usefixtures("no_report")

@@ -11,9 +11,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+import torchvision.transforms.functional as TF
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms
 
 import fdsl_gen
 import sketch_builder
@@ -144,7 +145,7 @@ def test_every_mode_and_ending_is_read(form):
 def test_resizing_is_pillows_bilinear(height, width, side):
     image, bilinear = Image.fromarray(noise(side, (height, width, 3))), Image.Resampling.BILINEAR
     assert np.abs(square(np.asarray(image), side, False).astype(int) - image.resize((side, side), bilinear)).max() <= 1
-    central = ImageOps.fit(image, (side, side), bilinear)
+    central = TF.center_crop(TF.resize(image, side), [side, side])
     assert np.abs(square(np.asarray(image), side, True).astype(int) - central).max() <= 1
 
 

@@ -108,10 +108,10 @@ def test_a_comparison_leads_with_its_verdicts_and_names_what_each_row_ran():
     assert all(page.text.index(sentence) < page.text.index("Results") for sentence in verdicts(results))
     assert {"mine.py:Rings", "linear probe", "fine-tuned"} <= set(words("differences-plants"))
     assert {
-        "mine.py:Rings mine.py:Rings 16 categories of 2,000 images tiny 28 px 70 256 0.01, 0.0001 1 "
+        "mine.py:Rings mine.py:Rings 16 categories of 2,000 images tiny 28 px 70 256 sgd 0.01, 0.0001 1 "
         "200 of plants 20% held out for testing",
-        "plants 1,234 images tiny 28 px 1,500 48 0.03, 0.005 best of 2 trials 2",
-        "0.03 0.005 1.250 61.0 chosen",
+        "plants 1,234 images tiny 28 px 1,500 48 sgd 0.03, 0.005 best of 2 trials 2",
+        "sgd 0.03 0.005 1.250 61.0 chosen",
     } <= set(page.lines)
     assert "0.7 0.002 diverged 10.0" in " ".join(page.lines) and "published" not in page.text
 

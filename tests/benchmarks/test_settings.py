@@ -143,6 +143,11 @@ def test_a_stated_rate_or_decay_leaves_the_grid():
     stage = Stage(grid={"lr": [1, 1, 2], "weight_decay": [3, 4, 3]})
     assert [(one.lr, one.weight_decay) for one in stage.stating({"lr": 9}).candidates()] == [(9, 3), (9, 4)]
     assert stage.stating({"lr": 9, "weight_decay": 0}).grid == {}
+    mixed = Stage(grid={"optimizer": ["muon", "sgd"], "lr": [1, 2], "weight_decay": [3, 4]})
+    assert [(one.optimizer, one.lr, one.weight_decay) for one in mixed.stating({"lr": 9}).candidates()] == [
+        ("sgd", 9, 4)
+    ]
+    assert mixed.stating({"optimizer": "adamw"}).grid == {}
 
 
 def test_set_reaches_the_stages_that_it_applies_to():
