@@ -18,9 +18,17 @@ class Mixup(Transform, name="mixup"):
     alpha: float = option(0.8, "A blend keeps a share Beta(alpha, alpha) of the image.", 0.05)
     cut_alpha: float = option(1.0, "Likewise for CutMix, before the box is clipped to the frame.", 0.05)
     cut_chance: float = option(0.5, "That an image gets CutMix.", 0, 1)
+    epochs: float = option(
+        0.0,
+        "Mixing keeps images from being learnt by heart, and otherwise slows learning. So a stage of e epochs, fewer "
+        "than this, mixes only a share (e / epochs)^2 of them.",
+        0,
+    )
 
     def build(self, setup: Setup) -> None:
-        self._classes = len(setup.train.classes)
+        stage, count = setup.stage, len(setup.train)
+        passes = stage.steps * min(stage.batch / count, 1) if stage.steps else stage.epochs
+        self._classes, self._share = len(setup.train.classes), min(passes / self.epochs, 1) ** 2 if self.epochs else 1
 
     def draw(self, like: Tensor) -> Tensor:
         """The share of its partner that each pixel takes, (n, H, W)."""
@@ -33,6 +41,8 @@ class Mixup(Transform, name="mixup"):
     def transform(self, batch: Batch, progress: float) -> Batch:
         images, labels = batch["image"], soft(batch["label"], self._classes)
         taken = self.draw(images)
+        if self._share < 1:
+            taken = taken * (between(0, 1, images, 1, 1) < self._share)
         if "mask" in batch:  # a pixel belongs to the image that shows more in it
             batch = batch | {"mask": torch.where(taken > 0.5, batch["mask"].roll(1, 0), batch["mask"])}
         labels = labels.lerp(labels.roll(1, 0), taken.mean((1, 2))[:, None])

@@ -56,6 +56,13 @@ def alike(ours, theirs):
     return ks_2samp(np.asarray(ours, float).round(4), np.asarray(theirs, float).round(4)).statistic < 0.06
 
 
+@pytest.mark.parametrize(("epochs", "share"), [(0, 1), (45, 1), (180, 1 / 4), (900, 1 / 100)])
+def test_a_stage_of_few_epochs_mixes_few_images(epochs, share):
+    torch.manual_seed(0)
+    labels = changed(built("mixup", side=8, cut_chance=0, epochs=epochs), torch.rand(4000, 3, 8, 8))["label"]
+    assert (labels.amax(1) < 1).float().mean().item() == pytest.approx(share, rel=0.1, abs=0.005)  # the stage has 90
+
+
 def test_random_crops_are_windows_of_the_image_and_the_test_crop_is_central():
     images = torch.arange(144, dtype=torch.uint8).view(1, 12, 12, 1).expand(400, -1, -1, -1)
     stage, windows = (
