@@ -150,7 +150,7 @@ def _without_specks(mask: np.ndarray) -> Box:
         inked = np.flatnonzero(count)
         runs = np.split(inked, np.flatnonzero(np.diff(inked) > far) + 1)
         kept = [run for run in runs if run[-1] >= first and run[0] <= last]
-        return kept[0][0], kept[-1][-1] + 1
+        return int(kept[0][0]), int(kept[-1][-1]) + 1
 
     (left, right), (top, bottom) = (reach(count, *core) for count, core in zip(counts, cores, strict=True))
     return left, top, right, bottom

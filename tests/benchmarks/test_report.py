@@ -263,6 +263,6 @@ def test_neighbours_are_shown_only_while_their_rows_are_current():
 def test_the_run_of_version_1_is_reported_whole():
     shutil.copytree(Path(__file__).parents[1] / "data/version-1-run", OUT)
     page = Page(write_report(OUT))
-    assert "perlin perlin 4 categories of 1,000 images tiny 28 px 150 32 0.1, 0.0001 1 599 of digits" in page.lines
+    assert "perlin perlin 4 categories of 1,000 images tiny 28 px 150 32 sgd 0.1, 0.0001 1 599 of digits" in page.lines
     assert {path.stem for path in OUT.glob("*/*.pdf")} == {"curves-stage-1", "curves-last-stage", "filters"}
     assert [(line["accuracy mean"], line["test images"]) for line in spreadsheet()] == [("80.8013", "599")]

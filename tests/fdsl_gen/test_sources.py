@@ -88,10 +88,10 @@ def test_the_recipe_follows_content_and_not_place_name_or_line_ends():
     assert recipes[0] == recipes[1] == recipes[2] and "mine" not in str(recipes)
 
 
-def test_a_file_keeps_its_module_name_unless_a_library_has_it(monkeypatch):
-    monkeypatch.delitem(sys.modules, "mine", raising=False)  # another test's
-    shutil.copy("mine.py", "click.py")
-    assert find_family("mine.py:Bars").__module__ == "mine" and find_family("click.py:Bars")()[0][0].max() == 200
+def test_a_file_keeps_its_module_name_unless_a_library_has_it():
+    for name in ("unique.py", "click.py"):
+        shutil.copy("mine.py", name)
+    assert find_family("unique.py:Bars").__module__ == "unique" and find_family("click.py:Bars")()[0][0].max() == 200
     assert hasattr(sys.modules["click"], "Command")
 
 
