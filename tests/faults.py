@@ -84,6 +84,7 @@ OUT = Path("out")
 
 def execute(main, arguments, stop=None, after=0.0, room=None):
     """Run a command in a fork; perhaps send it a signal, or limit the size of its files. Returns its status."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
     reader, writer = os.pipe()
     if not (child := os.fork()):
         status = 70
