@@ -78,8 +78,8 @@ def test_a_shard_needs_no_plug_in(built):
 def test_the_guides_new_transform_works_as_one_file(call, monkeypatch):
     Path("parts").mkdir()
     Path("parts/noise.py").write_text(examples("docs/extending.md", "python"))
-    monkeypatch.setattr(transforms, "__path__", [*transforms.__path__, str(Path("parts").absolute())])
     monkeypatch.setattr(parts, "_REGISTRY", dict(parts.registry(parts.Part)))
+    monkeypatch.setattr(transforms, "__path__", [*transforms.__path__, str(Path("parts").absolute())])
     parts._import_parts.cache_clear()
     small = ("--model", "tiny", "--size", 32, "--steps", 2, "--batch", 4, "--out", "out")
     call(bench, "pretrain", "perlin", *small, "--set", "terms.noise.deviation=0.1")
