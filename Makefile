@@ -18,7 +18,7 @@ gpu: .venv/dev-installed
 	$(BIN)/bench speed training
 
 faults: .venv/dev-installed
-	$(BIN)/python -m tests.faults --kills 144 --others 2
+	$(BIN)/python -m tests.faults --kills 200 --others 3
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -155,7 +155,8 @@ def test_set_reaches_the_stages_that_it_applies_to():
     suite = with_settings(load_suite("transfer", "cpu").only(["tiledb", "perlin"]), list(map(parsed, sets)), [])
     (tiledb, target), (perlin, _) = (row.stages for row in suite.rows)
     assert (tiledb.formula["outline"], "outline" in perlin.formula, target.formula) == (2, False, {})
-    assert perlin.terms["augment"] == {"zoom": 2} and "augment" not in target.terms
+    assert perlin.terms["augment"] == {"zoom": 2}
+    assert target.terms == {"mixup": {"epochs": 60}, "labels": {"smoothing": 0.1}}
     assert (tiledb.per_class, target.per_class) == (0, 7)
     assert {(stage.model, stage.mean) for stage in (tiledb, target, perlin)} == {("medium", (0, 0, 0))}
 
