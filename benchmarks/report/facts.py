@@ -32,8 +32,9 @@ def stages(row: Entry) -> list[StageFacts]:
             lr *= settings["batch"] / settings["lr_batch"]
         data = _named(settings["data"], row)
         seeds = len({run[number - 1].seed for run in row.runs if len(run) >= number})
-        stepping = settings["batch"], chosen.optimizer if chosen else settings["optimizer"], lr, decay
-        found.append(StageFacts(data, amount, settings["weights"], *stepping, seeds, outcome))
+        optimizer = chosen.optimizer if chosen else settings["optimizer"]
+        weights, batch = settings["weights"], settings["batch"]
+        found.append(StageFacts(data, amount, weights, batch, optimizer, lr, decay, seeds, outcome))
     return found
 
 

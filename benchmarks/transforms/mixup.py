@@ -28,7 +28,8 @@ class Mixup(Transform, name="mixup"):
     def build(self, setup: Setup) -> None:
         stage, count = setup.stage, len(setup.train)
         passes = stage.steps * min(stage.batch / count, 1) if stage.steps else stage.epochs
-        self._classes, self._share = len(setup.train.classes), min(passes / self.epochs, 1) ** 2 if self.epochs else 1
+        self._classes = len(setup.train.classes)
+        self._share = min(passes / self.epochs, 1) ** 2 if self.epochs else 1
 
     def draw(self, like: Tensor) -> Tensor:
         """The share of its partner that each pixel takes, (n, H, W)."""
