@@ -153,7 +153,7 @@ def _from_own(classes: Classes | None, folder: Path, chosen: Settings, workers: 
     mapping = own.own_class_map(classes, found, folder)
     labelled = [[part for part in found if part.name in names] for names in mapping.values()]
     parts = [part for group in labelled for part in group]
-    drawings = iter(own.read_parts(parts, progress))
+    drawings = iter(own.read_parts(parts, workers, progress))
     shares = [_own_shares(group, [next(drawings) for _ in group], chosen, progress) for group in labelled]
     files = np.array([path.relative_to(folder).as_posix().encode(errors="replace") for p in parts for path in p.files])
     return OwnSketches(*_chosen(chosen, mapping, shares, workers, False), files)

@@ -1,6 +1,7 @@
 """A user's own stroke files, with a folder or a file for each class."""
 
 import collections
+import itertools
 import mimetypes
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,8 @@ from fdsl_gen import Error, UsageError
 from fdsl_gen.progress import progress_bar, say
 from sketch_builder.catalogue import Classes, ClassMap, class_map, plain, unknown
 from sketch_builder.drawings import KEY, Drawings
-from sketch_builder.formats import has_strokes, read, suffix_of
+from sketch_builder.formats import has_strokes, suffix_of
+from sketch_builder.formats.many import read_each
 from sketch_builder.local import listed, quickdraw_class, walk
 
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -103,18 +105,18 @@ def own_class_map(classes: Classes | None, parts: list[Part], folder: Path) -> C
     return class_map("all" if classes is None else classes, resolve, names)
 
 
-def read_parts(parts: list[Part], progress: bool) -> list[Drawings]:
+def read_parts(parts: list[Part], workers: int | None, progress: bool) -> list[Drawings]:
     """Each part's drawings, with keys that say where they came from. Every unreadable file is named at once."""
-    found, problems, number = [], [], 0
-    with progress_bar(sum(len(part.files) for part in parts), "file", progress, desc="reading") as bar:
+    paths, found, problems = [path for part in parts for path in part.files], [], []
+    results = enumerate(read_each(paths, workers))
+    with progress_bar(len(paths), "file", progress, desc="reading") as bar:
         for part in parts:
             read_so_far = []
-            for path in part.files:
-                try:
-                    read_so_far.append(_keyed(read(path), number))
-                except Error as error:
-                    problems.append((path, error))
-                number += 1
+            for number, result in itertools.islice(results, len(part.files)):
+                if isinstance(result, Error):
+                    problems.append((paths[number], result))
+                else:
+                    read_so_far.append(_keyed(result, number))
                 bar.update()
             found.append(Drawings.joined(read_so_far))
     if problems:

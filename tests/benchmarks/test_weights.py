@@ -3,6 +3,7 @@
 import argparse
 import csv
 import io
+import json
 import os
 import shutil
 from pathlib import Path
@@ -16,11 +17,12 @@ import torchvision
 from PIL import Image
 
 import fdsl_gen
+import sketch_builder
 from benchmarks.stage import Stage
 from benchmarks.training.network import Network
 from benchmarks.weights.transplant import rescale
 from tests.benchmarks.conftest import SMALL, rows_of, write_images
-from tests.support import ROOT
+from tests.support import ROOT, scribbles
 
 pytestmark = pytest.mark.usefixtures("no_report")
 RELEASED = ROOT / "tests/data/version-1-run"
@@ -194,6 +196,26 @@ def test_predict_takes_datasets_and_names_each_bad_file(bench, target):
         (target / f"val/a/{name}.png").write_text("broken")
     status, out, err = bench("predict", "--weights", "out", target / "val/a")
     assert status == 1 and len(out.splitlines()) == 6 and "a/0.png" in err and "a/3.png" in err
+
+
+@pytest.mark.parametrize("gathered", [2, 4096])
+def test_drawings_get_the_guesses_of_their_pictures_however_they_are_gathered(bench, target, monkeypatch, gathered):
+    monkeypatch.setattr("benchmarks.training.machine._cpu_fact", lambda name: "")  # fp32, which batches don't change
+    monkeypatch.setattr("benchmarks.use.prediction._DRAWINGS", gathered)
+    bench("finetune", "--target", target, *SMALL, "--steps", 5, "--out", "out")
+    drawings, names = scribbles(5, 0), [f"{i}.svg" for i in range(5)]
+    for name, drawing in zip(names, drawings, strict=True):
+        Path(name).write_text(sketch_builder.to_svg(drawing))
+        Image.fromarray(sketch_builder.render(sketch_builder.read(name), 32)[0, ..., 0]).save(f"{name}.png")
+    Path("two.ndjson").write_text("\n".join(json.dumps({"drawing": drawing}) for drawing in ([], drawings[0])))
+    Path("bad.svg").write_text("<svg")
+    status, out, err = bench("predict", "--weights", "out", *names[:3], "two.ndjson", *names[3:], "bad.svg")
+    lines = {line["path"]: line for line in csv.DictReader(io.StringIO(out))}
+    assert list(lines) == [*names[:3], "two.ndjson#1", *names[3:]]
+    assert status == 1 and "two.ndjson#0 is a blank drawing" in err and "bad.svg" in err
+    pictures = predicted(bench, "out", *(f"{name}.png" for name in names))
+    assert [list(lines[name].values())[1:] for name in names] == [list(line.values())[1:] for line in pictures]
+    assert len({line["probability"] for line in pictures}) > 2
 
 
 def test_weights_with_other_classes_or_none_are_probed_and_not_guessed(bench, target, tmp_path):

@@ -74,6 +74,17 @@ def test_a_class_may_be_called_train():
     assert select(source="mine").classes == ["train", "tram"]
 
 
+def test_svg_files_read_by_several_processes_give_the_same_dataset_and_errors():
+    write(svgs("mine/a", 30, 0) | {"mine/a/15.ndjson": ndjson(3, 2)} | svgs("mine/b", 20, 1))
+    one, two = (select(source="mine", workers=workers) for workers in (1, 2))
+    rows = np.arange(len(one))
+    assert one.recipe == two.recipe and np.array_equal(everything(one), everything(two))
+    assert np.array_equal(one.provenance(rows)["source_file"], two.provenance(rows)["source_file"])
+    write({"mine/a/20.svg": "<svg", "mine/b/7.svg": ""})
+    with pytest.raises(Error, match=r"a/20\.svg is cut short.*b/7\.svg"):
+        select(source="mine", workers=2)
+
+
 def test_loose_and_unreadable_files_are_errors():
     write(svgs("loose", 2, 0) | svgs("mine/a", 2, 0) | {"mine/a/x.svg": "<svg", "mine/b/y.ndjson": "{"})
     with pytest.raises(Error, match="folder named for its class"):
