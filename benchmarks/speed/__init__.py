@@ -8,7 +8,7 @@ from pathlib import Path
 from fdsl_gen import Error, UsageError
 from fdsl_gen.progress import say
 
-GROUPS = {  # the module and the function of each, imported when asked for: only the last five need torch
+_WITHOUT_TORCH = {  # the module and the function of each group, imported when asked for
     "tiledb": "formulas.tiledb",
     "families": "formulas.families",
     "wide": "formulas.wide",
@@ -16,12 +16,16 @@ GROUPS = {  # the module and the function of each, imported when asked for: only
     "sketches": "sketches.rendering",
     "avx2": "avx2.rows",
     "reading": "sketches.reading",
+    "svg": "svg.rows",
     "build": "commands.tiledb",
     "commands": "commands.families",
     "sketch-build": "sketches.command",
     "scaling": "commands.scaling",
     "store": "store.rows",
+}
+GROUPS = _WITHOUT_TORCH | {
     "loading": "loading.rows",
+    "own": "own.rows",
     "folders": "folders.rows",
     "training": "training.rows",
     "augmentation": "training.augmentation",
@@ -43,7 +47,7 @@ def measure(groups: list[str], brief: bool, sketches: Path | None, scratch: Path
                 rows = getattr(importlib.import_module(f"benchmarks.speed.{module}"), function)
                 yield from map(str, rows(Bench(Path(folder), brief, sketches)))
             except ModuleNotFoundError as error:
-                extra = "bench,peers" if group in ("loading", "folders", "training", "augmentation", "use") else "peers"
+                extra = "peers" if group in _WITHOUT_TORCH else "bench,peers"
                 message = f'{group} needs {error.name}: run pip install ".[{extra}]" in the project\'s folder'
                 if groups:
                     raise Error(message) from None

@@ -55,12 +55,12 @@ def disk_limit(bench: Bench, size: int) -> Limit:
     return Limit("the disk's write rate", min(times))
 
 
-def _build(family: str, categories: int, instances: int, *more: object, workers: int = 2) -> Command:
+def build(family: str, categories: int, instances: int, *more: object, workers: int = 2) -> Command:
     shape = ("--categories", categories, "--instances", instances)
     return "fdsl_gen", family, *shape, "--workers", workers, "--out", "OUT", *more
 
 
-def _against_script(bench: Bench, path: str, ours: Command, peer: str, script: Command, goal: float) -> Row:
+def against_script(bench: Bench, path: str, ours: Command, peer: str, script: Command, goal: float) -> Row:
     built, theirs = race_commands(bench, ours, (SCRIPTS, *script))
     peer = f"{peer}: {size_text(theirs.size)}"
     return Row(path, built.seconds, peer, theirs.seconds, goal, size_text(built.size), disk_limit(bench, built.size))
@@ -70,21 +70,21 @@ def tiledb(bench: Bench) -> Iterator[Row]:
     """The slower the peer, the fewer the categories, so that each gets as many rounds as we do."""
     many, some, few, instances = (1, 1, 1, 3) if bench.brief else (40, 10, 4, 1071)
     path = "`fdsl-gen tiledb --categories {}`".format
-    two, one = race_commands(bench, _build("tiledb", many, instances), _build("tiledb", many, instances, workers=1))
+    two, one = race_commands(bench, build("tiledb", many, instances), build("tiledb", many, instances, workers=1))
     yield Row(
         path(many), two.seconds, "the same with one worker", one.seconds, 1.8, f"{two.megabytes:.0f} MB of memory"
     )
     yield Row(path(many), two.seconds, note=size_text(two.size), limit=disk_limit(bench, two.size))
-    yield _against_script(
+    yield against_script(
         bench,
         path(f"{some} --outline 0"),
-        _build("tiledb", some, instances, "--outline", 0),
+        build("tiledb", some, instances, "--outline", 0),
         "Blend2D into h5py, gzip 1",
         ("gzip", "OUT", "tiledb", some, instances),
         2.5,
     )
-    ours, script = _build("tiledb", few, instances), ("png", "OUT", "tiledb", few, instances)
-    yield _against_script(bench, path(few), ours, "cairo into PNG files, level 1", script, 15)
+    ours, script = build("tiledb", few, instances), ("png", "OUT", "tiledb", few, instances)
+    yield against_script(bench, path(few), ours, "cairo into PNG files, level 1", script, 15)
 
 
 def families(bench: Bench) -> Iterator[Row]:
@@ -93,7 +93,7 @@ def families(bench: Bench) -> Iterator[Row]:
     for family, shape in ({"perlin": (2, 3)} if bench.brief else shapes).items():
         script, storage = ("plain", "not compressed") if family == "perlin" else ("gzip", "gzip 1")  # as we store them
         path, peer = f"`fdsl-gen {family}`, {shape[0]:,} x {shape[1]:,}", f"its peer into h5py, {storage}"
-        yield _against_script(bench, path, _build(family, *shape), peer, (script, "OUT", family, *shape), 2)
+        yield against_script(bench, path, build(family, *shape), peer, (script, "OUT", family, *shape), 2)
 
 
 def scaling(bench: Bench) -> Iterator[Row]:
@@ -102,10 +102,10 @@ def scaling(bench: Bench) -> Iterator[Row]:
     for package, name in (("fdsl_gen", "fdsl-gen"), ("sketch_builder", "sketch-build"), ("benchmarks", "bench")):
         yield Row(f"`{name} --help`", min(run(package, "--help").seconds for _ in rounds))
     if not bench.brief:
-        yield Row("a build of 10 images", race_commands(bench, _build("tiledb", 2, 5))[0].seconds)
+        yield Row("a build of 10 images", race_commands(bench, build("tiledb", 2, 5))[0].seconds)
         for family in fdsl_gen.FAMILIES:
             cold = os.environ | {"NUMBA_CACHE_DIR": str(bench.folder / f"cache-{family}")}
-            first, path = timed(bench, _build(family, 2, 5), cold), f"the first ever `fdsl-gen {family}`"
+            first, path = timed(bench, build(family, 2, 5), cold), f"the first ever `fdsl-gen {family}`"
             yield Row(f"{path}, which compiles", first.seconds, note=f"{first.megabytes:.0f} MB")
     out = bench.folder / "large"
     for categories in (2,) if bench.brief else (10, 1000, 10_000):

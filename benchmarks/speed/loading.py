@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import numpy as np
 import torch
 import webdataset
 from torch.utils import data as loaders
@@ -22,29 +21,29 @@ BATCH = 64
 
 
 class PlainH5py(loaders.Dataset[Any]):
-    def __init__(self, folder: Path) -> None:
-        self.paths, self.rows = sorted(folder.glob("*.h5")), []
+    def __init__(self, folder: Path, names: tuple[str, ...] = ("images",)) -> None:
+        self.paths, self.names, self.rows = sorted(folder.glob("*.h5")), names, []
         for number, path in enumerate(self.paths):
             with h5py.File(path) as file:
                 self.rows += [(number, row, label) for row, label in enumerate(file["labels"][:].tolist())]
 
     @functools.cached_property
-    def images(self) -> list[Any]:
-        return [h5py.File(path, rdcc_nbytes=0)["images"] for path in self.paths]
+    def layers(self) -> list[list[Any]]:
+        return [[h5py.File(path, rdcc_nbytes=0)[name] for name in self.names] for path in self.paths]
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
         number, row, label = self.rows[index]
-        return self.images[number][row], label
+        return *(layer[row] for layer in self.layers[number]), label
 
 
 def _decode(sample: dict[str, Any]) -> tuple[torch.Tensor, int]:
     return io.decode_png(torch.frombuffer(bytearray(sample["png"]), dtype=torch.uint8)), int(sample["cls"])
 
 
-def _loader(data: Any, shuffle: bool = True) -> Any:
+def loader(data: Any, shuffle: bool = True) -> Any:
     return loaders.DataLoader(data, BATCH, shuffle, num_workers=worker_count(), persistent_workers=True)
 
 
@@ -56,13 +55,13 @@ def rows(bench: Bench) -> Iterator[Row]:
     tars = [str(path) for path in sorted((bench.folder / "tars").glob("*.tar"))]
     contestants = [
         fdsl_gen.Batches(stored, BATCH),
-        _loader(PlainH5py(bench.folder / "shards")),
-        _loader(
+        loader(PlainH5py(bench.folder / "shards")),
+        loader(
             webdataset.WebDataset(tars, shardshuffle=len(tars), empty_check=False).shuffle(1000).map(_decode), False
         ),
         fdsl_gen.Batches(formula, BATCH),
-        _loader(formula),
-        _loader(datasets.ImageFolder(bench.folder / "pngs", loader=io.decode_image)),
+        loader(formula),
+        loader(datasets.ImageFolder(bench.folder / "pngs", loader=io.decode_image)),
     ]
     ours, plain, tarred, rendered, loaded, folder = bench.race(
         len(stored), *(functools.partial(drain, c) for c in contestants), rounds=3

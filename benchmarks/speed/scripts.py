@@ -1,6 +1,7 @@
 """The scripts that people write today, as whole commands: `python -m benchmarks.speed.scripts NAME OUT ARGUMENT...`."""
 
 import functools
+import io
 import multiprocessing
 import os
 import random
@@ -14,6 +15,7 @@ import numpy as np
 
 import fdsl_gen
 from benchmarks.speed import peers
+from benchmarks.speed.rings import Rings
 from sketch_builder.catalogue import TABLE_1
 from sketch_builder.rendering import paint_with_cairo
 
@@ -87,6 +89,27 @@ def _into_pngs(out: Path, part: int, family: str, categories: str, instances: st
         image.save(folder / f"{i}.png", compress_level=1)
 
 
+def _rings_into_h5py(out: Path, part: int, _: str, categories: str, instances: str) -> None:
+    data = Rings(categories=int(categories), instances=int(instances))
+    rows = _rows_of(data, part).tolist()
+    blocks = (np.stack([data.by_hand(row)[0] for row in rows[at : at + 64]]) for at in range(0, len(rows), 64))
+    _h5_file(out / f"{part}.h5", len(rows), data.shape, blocks, 1)
+
+
+def with_resvg(path: Path) -> np.ndarray:
+    """The ink of an SVG file at 32 px. The binding gives only PNG files."""
+    import resvg_py
+    from PIL import Image
+
+    png = resvg_py.svg_to_bytes(svg_path=str(path), width=32, height=32, skip_system_fonts=True)
+    return np.asarray(Image.open(io.BytesIO(png)))[..., 3:]
+
+
+def _svg_class(out: Path, number: int, source: str, _: str) -> None:
+    images = np.stack([with_resvg(path) for path in Path(source, str(number)).iterdir()])
+    _h5_file(out / f"{number}.h5", len(images), (32, 32, 1), iter([images]), 1, min(16, len(images)))
+
+
 def _sketch_class(out: Path, number: int, source: str, train: str, test: str) -> None:
     name, names = [(name, names) for names in TABLE_1.values() for name in names][number]
     wanted = (int(train) + int(test)) // len(names)
@@ -105,6 +128,8 @@ def main(name: str, out: str, *arguments: str) -> None:
         "gzip": functools.partial(_into_h5py, 1),
         "plain": functools.partial(_into_h5py, None),
         "png": _into_pngs,
+        "rings": _rings_into_h5py,
+        "svg": _svg_class,
         "sketches": _sketch_class,
     }
     count = sum(map(len, TABLE_1.values())) if name == "sketches" else min(PARTS, int(arguments[1]))

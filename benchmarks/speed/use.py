@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import fdsl_gen
 from benchmarks.evaluators.probe import fit
+from benchmarks.speed import svg
 from benchmarks.speed.timing import Bench, Row, run
 from benchmarks.stage import IMAGENET_MEAN, IMAGENET_STD, Stage
 from benchmarks.training.network import Network
@@ -25,9 +26,15 @@ def rows(bench: Bench) -> Iterator[Row]:
     files.save(weights, Network(Stage(model="small", size=32, crop=32), 2).body.state_dict(), seen)
     fdsl_gen.export(fdsl_gen.TileDB(categories=4, instances=count // 4, size=32), bench.folder / "pngs")
     shutil.copy(next((bench.folder / "pngs").rglob("*.png")), bench.folder / "one.png")
-    for what, path in (("one file", "one.png"), (f"{count:,} files", "pngs/train"))[: bench.sized(2, 1)]:
+    drawn = svg.files(bench.folder / "svgs", bench.sized(3000, 0))
+    jobs = {
+        "one file of 32 px": "one.png",
+        f"{count:,} files of 32 px": "pngs/train",
+        f"{len(drawn):,} SVG files": "svgs",
+    }
+    for what, path in list(jobs.items())[: bench.sized(3, 1)]:
         done = run("benchmarks", "predict", "--weights", weights, bench.folder / path)
-        yield Row(f"`bench predict`, `small`, {what} of 32 px", done.seconds, note=f"{done.megabytes:.0f} MB")
+        yield Row(f"`bench predict`, `small`, {what}", done.seconds, note=f"{done.megabytes:.0f} MB")
 
 
 def _probes(bench: Bench) -> Iterator[Row]:
