@@ -14,6 +14,7 @@ from fdsl_gen.dataset import UNKNOWN, Dataset, joined_columns
 from fdsl_gen.errors import UsageError
 from fdsl_gen.options import Option
 from fdsl_gen.raster.jit import kernel
+from fdsl_gen.raster.reduction import shrink
 from fdsl_gen.subset import Subset
 
 _SIZE = Option("size", int, None, "", 1, 2048)
@@ -82,7 +83,7 @@ class Mix(Dataset):
     @property
     def recipe(self) -> dict[str, Any]:
         parts = [part.recipe for part in self.parts]
-        return {"family": "mix", "revision": 1, "size": self.shape[0], "shares": self.shares, "parts": parts}
+        return {"family": "mix", "revision": 2, "size": self.shape[0], "shares": self.shares, "parts": parts}
 
     def splits(self) -> dict[str, Dataset]:
         of_parts = [part.splits() for part in self.parts]
@@ -172,6 +173,9 @@ def _scaled(pictures: np.ndarray, size: tuple[int, int], blend: bool) -> np.ndar
     """Images or masks at another (height, width)."""
     if pictures.shape[1:3] == size:
         return pictures
+    if blend and pictures.shape[1] > size[0]:
+        shrink(pictures, smaller := np.empty((len(pictures), *size, pictures.shape[3]), np.uint8))
+        return smaller
     from PIL import Image
 
     resample = Image.Resampling.BILINEAR if blend else Image.Resampling.NEAREST

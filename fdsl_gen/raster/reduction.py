@@ -1,4 +1,4 @@
-"""Makes grey pictures smaller: each pixel becomes the mean of the area that it covers."""
+"""Makes pictures smaller: each pixel becomes the mean of the area that it covers."""
 
 import math
 
@@ -12,7 +12,7 @@ FAINTEST = LEAST_DEVIATION + 0.5  # a deviation that rounding to whole greys can
 
 @kernel
 def reduce(drawings: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """Reduce `drawings[i]` into `out[rows[i]]`.
+    """Reduce the grey square `drawings[i]` into `out[rows[i]]`.
 
     Averaging dims a few thin lines until they show nothing. Such a picture is brightened just enough, so an image is
     blank only if its drawing is.
@@ -25,10 +25,25 @@ def reduce(drawings: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
         drawing, image = drawings[i].reshape(side, side), out[rows[i]].ravel()
         for y in range(size):
             _sum_down(drawing, y, size, columns)
-            _mean_across(columns, whole, part, before, means[y])
+            _mean_across(columns, whole, part, before, 1 / side**2, means[y])
         _round(means.ravel(), 1.0, image)
         if is_blank(image) and not is_blank(drawing.ravel()):
             brighten(means.ravel(), image)
+
+
+@kernel
+def shrink(images: np.ndarray, out: np.ndarray) -> None:
+    """Reduce (n, H, W, C) images into smaller ones with the same channels."""
+    count, height, width, channels = images.shape
+    columns, means = np.empty(width * channels, np.int32), np.empty(out.shape[2] * channels)
+    before, scale = np.zeros(width + 2, np.int64), 1 / (height * width)
+    whole, part = np.divmod(np.arange(out.shape[2] + 1) * width, out.shape[2])
+    for i in range(count):
+        for y in range(out.shape[1]):
+            _sum_down(images[i].reshape(height, -1), y, out.shape[1], columns)
+            for c in range(channels):
+                _mean_across(columns[c::channels], whole, part, before, scale, means[c::channels])
+            _round(means, 1.0, out[i, y].ravel())
 
 
 @kernel
@@ -50,9 +65,11 @@ def _sum_down(drawing: np.ndarray, y: int, size: int, columns: np.ndarray) -> No
 
 
 @inner
-def _mean_across(columns: np.ndarray, whole: np.ndarray, part: np.ndarray, before: np.ndarray, out: np.ndarray) -> None:
+def _mean_across(
+    columns: np.ndarray, whole: np.ndarray, part: np.ndarray, before: np.ndarray, scale: float, out: np.ndarray
+) -> None:
     """A pixel's sum is the difference between the running sums at its two borders."""
-    size, scale, total, left = len(out), 1 / len(columns) ** 2, 0, 0
+    size, total, left = len(out), 0, 0
     for x in range(len(columns)):
         total += columns[x]
         before[x + 1] = total

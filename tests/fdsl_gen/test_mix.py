@@ -8,6 +8,7 @@ from PIL import Image
 from torchvision.datasets import ImageFolder
 
 from fdsl_gen import Batches, Error, Mix, PerlinNoiseDB, Subset, TileDB, UsageError, export, load, verify, write
+from fdsl_gen.raster.reduction import shrink
 from tests.fdsl_gen.formulas import Squares, owners
 from tests.support import everything
 
@@ -69,10 +70,19 @@ def test_a_mixture_builds_and_exports_with_its_splits(small_shards):
 def test_larger_parts_are_scaled_and_parts_without_masks_are_unknown():
     large = Squares(masks=True, size=64)
     images, masks = (mix := Mix([large, NOISE])).read_masked([30, 2])
-    assert np.array_equal(images[1], Image.fromarray(large[2][0]).resize((32, 32), Image.Resampling.BILINEAR))
+    assert np.array_equal(images[1], Image.fromarray(large[2][0]).reduce(2))
     assert (masks[0] == 255).all() and np.array_equal(masks[1], large[2][2][1::2, 1::2]) and len(mix[0]) == 3
     for images, labels, masks in Batches(Mix([NOISE, Squares(masks=True)]), 7, masks=True):
         assert np.array_equal(masks, np.where(labels[:, None, None] < 3, 255, owners(images)))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(("height", "width", "rows", "columns"), [(7, 7, 3, 3), (10, 15, 4, 6), (33, 33, 32, 32)])
+def test_shrinking_gives_each_pixel_the_mean_of_its_area(channels, height, width, rows, columns):
+    images = np.random.default_rng(0).integers(0, 256, (2, height, width, channels), np.uint8)
+    shrink(images, out := np.empty((2, rows, columns, channels), np.uint8))
+    means = images.repeat(rows, 1).repeat(columns, 2).reshape(2, rows, height, columns, width, channels).mean((2, 4))
+    assert abs(out - means).max() <= 0.5
 
 
 @pytest.mark.parametrize("shares", [[1], [1, 0], [1, -1], [1, float("nan")], "12"])
