@@ -50,4 +50,4 @@ class Examples(Loss, name="examples"):
     def loss(self, outputs: Outputs, batch: Batch, progress: float) -> Tensor:
         rows = torch.randint(len(self.labels), (self.batch,), device=self.labels.device)
         images = distort(training_view({"image": self.images[rows]}, self._stage)["image"], self.strength)
-        return F.cross_entropy(outputs.run(images).logits, self.labels[rows])
+        return F.cross_entropy(outputs.run(images, track="unlabelled" not in batch).logits, self.labels[rows])

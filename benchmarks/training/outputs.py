@@ -15,12 +15,13 @@ Batch = dict[str, Tensor]
 class Outputs:
     """Each field goes through the network once, when a loss first asks for it.
 
-    Batch norm's statistics come from the unlabelled images where there are any, as those are what is tested.
+    Batch norm's statistics come from the domain that is tested: its unlabelled images, or else its labelled examples.
     """
 
     network: Network
     batch: Batch
     generator: torch.Generator
+    has_examples: bool = False
     tracked: bool = False  # whether a pass has updated batch norm's statistics
 
     @property
@@ -37,7 +38,7 @@ class Outputs:
 
     @cached_property
     def _together(self) -> list[Output]:
-        images, track = self.batch["image"], "unlabelled" not in self.batch
+        images, track = self.batch["image"], "unlabelled" not in self.batch and not self.has_examples
         if "beside" not in self.batch:
             return [self.run(images, track)]
         both = self.run(torch.cat([images, self.batch["beside"]]), track)

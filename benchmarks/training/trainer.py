@@ -129,7 +129,8 @@ class Trainer:
         return means
 
     def _outputs(self, read: Batch, number: int, progress: float, piece: int) -> Outputs:
-        return Outputs(self.network, self.transformed(read, number, progress, piece), self.machine.generator)
+        batch = self.transformed(read, number, progress, piece)
+        return Outputs(self.network, batch, self.machine.generator, "examples" in self.losses)
 
     def transformed(self, read: Batch, number: int, progress: float, piece: int = 0) -> Batch:
         """One piece of the batch as it was read, after the transforms."""

@@ -26,6 +26,7 @@ from benchmarks.parts import Outputs, Setup
 from benchmarks.stage import Stage
 from benchmarks.training.geometry import whitener
 from benchmarks.training.network import Network, Output
+from benchmarks.training.trainer import Trainer
 from benchmarks.transforms import edges
 from tests.benchmarks.conftest import CPU
 
@@ -259,3 +260,20 @@ def test_passes_share_their_noise_and_only_the_clean_unlabelled_pass_moves_batch
     passes = Outputs(network, {"image": photos, "unlabelled": sketches}, CPU.generator)
     assert torch.equal(passes.image.logits, passes.run(photos).logits) and not network.norms[0].running_mean.any()
     assert passes.unlabelled.map.shape[2:] == (8, 8) and network.norms[0].running_mean.any()
+
+
+@pytest.mark.parametrize(("terms", "grey"), [({}, 0.2), ({"entropy": {}}, 0.6)], ids=["examples", "unlabelled"])
+def test_batch_norm_follows_the_tested_domain_and_never_the_photos(monkeypatch, terms, grey):
+    monkeypatch.setattr(labels, "distort", lambda images, strength: images)
+    photos, examples, sketches = (
+        Arrays("", np.full((4, 32, 32, 3), value, np.uint8), [0, 1, 0, 1], ["a", "b"]) for value in (255, 51, 153)
+    )
+    terms = {"labels": {}, "examples": {}} | terms
+    stage = Stage(model="tiny", size=32, crop=32, steps=1, norm_momentum=0.5, terms=terms)
+    network = Network(stage, 2)
+    expected = network.body.lower[0]((torch.full((1, 3, 32, 32), grey) - network.mean) / network.std).mean((0, 2, 3))
+    read = {"image": torch.tensor(photos.images), "label": torch.tensor(photos.targets)}
+    if "entropy" in terms:
+        read |= {"unlabelled": torch.tensor(sketches.images), "row": torch.arange(4)}
+    Trainer(network, stage, CPU, 0, photos, sketches, examples).step(0, 1, read)
+    assert torch.allclose(network.norms[0].running_mean, expected / 2, atol=0.01)
