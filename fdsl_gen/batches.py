@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import multiprocessing
 import os
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -14,6 +13,7 @@ from fdsl_gen.cores import worker_count
 from fdsl_gen.crews import Layers, Processes, Threads
 from fdsl_gen.dataset import Dataset
 from fdsl_gen.errors import UsageError
+from fdsl_gen.forked import worth_forking
 
 Batch = tuple[np.ndarray, ...]
 _Order = tuple[np.ndarray, Layers]  # a batch's rows, and the buffers for them
@@ -134,7 +134,7 @@ class Batches:
     def _new_crew(self) -> Threads | Processes:
         if self.data.threadsafe:
             return Threads(self.data, self.workers)
-        if self.workers == 1 or multiprocessing.current_process().daemon:  # a DataLoader's worker may have no children
+        if not worth_forking(self.workers):
             return Threads(self.data, 1)
         return Processes(self.data, min(self.workers, self.batch_size), self._shapes, _AHEAD + 1)
 

@@ -15,6 +15,11 @@ R = TypeVar("R")
 _inherited: Any = None  # in a worker, its job
 
 
+def worth_forking(workers: int) -> bool:
+    """Whether there is work for several processes, and this one may start them: a DataLoader's worker may not."""
+    return workers > 1 and not multiprocessing.current_process().daemon
+
+
 def forked_pool(job: object, workers: int) -> Executor:
     """A pool whose workers inherit `job`. Submit `with_job` to it.
 

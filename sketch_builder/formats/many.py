@@ -1,13 +1,12 @@
 """Reads many stroke files. SVG is parsed in Python, which holds the GIL, so it goes to other processes."""
 
-import multiprocessing
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 from fdsl_gen import Error
 from fdsl_gen.cores import worker_count
-from fdsl_gen.forked import forked_pool
+from fdsl_gen.forked import forked_pool, worth_forking
 from sketch_builder.drawings import Drawings
 from sketch_builder.formats import read, suffix_of
 
@@ -23,7 +22,7 @@ def read_each(paths: Sequence[Path], workers: int | None = None) -> Iterator[Dra
 
 
 def _in_processes(paths: list[Path], workers: int) -> Iterator[Drawings | Error]:
-    if workers < 2 or multiprocessing.current_process().daemon:  # a DataLoader's worker may have no children
+    if not worth_forking(workers):
         yield from map(_attempt, paths)
         return
     yield _attempt(paths[0])  # loads the kernels once, not in every worker
