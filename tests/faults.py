@@ -180,7 +180,8 @@ def campaign(kills, others, seed):
         clear()
 
     def recover(job, fault, noticed):
-        assert execute(*JOBS[job]) == 0 and content(job) == expected[job], f"{job} didn't recover from {fault}"
+        assert execute(*JOBS[job]) == 0, f"{job} failed again after {fault}"
+        assert content(job) == expected[job], f"{job} gave something else after {fault}"
         assert "build" not in job or fdsl_gen.verify(OUT) == []
         counts[fault, job, "faults"] += 1
         counts[fault, job, "noticed"] += noticed

@@ -27,6 +27,17 @@ def deflate(data: np.ndarray) -> bytes:
     return isal_zlib.compress(data.data, _LEVEL)
 
 
+def deflate_repeatably(data: np.ndarray) -> bytes:
+    """As `deflate`, up to a tenth slower, but with the same bytes on every call.
+
+    At the start of a stream with no history, ISA-L hashes its own address in memory, which now and then changes a
+    match. So the first byte goes into a stored block, and is the history of the rest.
+    """
+    flat = data.ravel().data
+    rest = isal_zlib.compressobj(_LEVEL, wbits=-isal_zlib.MAX_WBITS, zdict=flat[:1])
+    return _stream(flat, [*_stored_block(flat[:1], last=False), rest.compress(flat[1:]), rest.flush()])
+
+
 class Encoder:
     """Codes one array of a shard, block by block. `many` says that enough images follow to repay compiling `runs`."""
 
@@ -64,11 +75,18 @@ def likely_size(image: np.ndarray) -> int:
 
 def _store(data: np.ndarray) -> bytes:
     """A zlib stream of stored blocks. ISA-L has no such level, and zlib's spends its time on the checksum."""
-    parts: list[bytes | memoryview] = [b"\x78\x01"]
+    parts: list[bytes | memoryview] = []
     for start in range(0, len(data), _STORED_BLOCK):
-        block = data.data[start : start + _STORED_BLOCK]
-        parts += [struct.pack("<?HH", start + len(block) == len(data), len(block), len(block) ^ 0xFFFF), block]
-    return b"".join([*parts, struct.pack(">I", isal_zlib.adler32(data.data))])
+        parts += _stored_block(data.data[start : start + _STORED_BLOCK], last=start + _STORED_BLOCK >= len(data))
+    return _stream(data.data, parts)
+
+
+def _stored_block(block: memoryview, last: bool) -> tuple[bytes, memoryview]:
+    return struct.pack("<?HH", last, len(block), len(block) ^ 0xFFFF), block
+
+
+def _stream(data: memoryview, blocks: list[bytes | memoryview]) -> bytes:
+    return b"".join([b"\x78\x01", *blocks, struct.pack(">I", isal_zlib.adler32(data))])
 
 
 def decode(chunk: bytes, size: int) -> np.ndarray:

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 from isal import isal_zlib
 
-from fdsl_gen.store.chunks import deflate
+from fdsl_gen.store.chunks import deflate_repeatably
 
 NONE, SUB, UP = FILTERS = (0, 1, 2)
 
@@ -22,7 +22,7 @@ def encode(image: np.ndarray, row_filter: int = NONE) -> bytes:
         rows[1:, 1:] -= pixels[:-1]
     header = struct.pack(">IIBBBBB", width, height, 8, 0 if channels == 1 else 2, 0, 0, 0)
     parts = [b"\x89PNG\r\n\x1a\n"]
-    for kind, body in ((b"IHDR", header), (b"IDAT", deflate(rows)), (b"IEND", b"")):
+    for kind, body in ((b"IHDR", header), (b"IDAT", deflate_repeatably(rows)), (b"IEND", b"")):
         parts += [
             struct.pack(">I", len(body)),
             kind,

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from PIL import Image
 from torchvision.datasets import ImageFolder
 
 import sketch_builder
-from fdsl_gen import Error, Mix, PerlinNoiseDB, Subset, UsageError, export, load, write
+from fdsl_gen import Error, Mix, PerlinNoiseDB, Subset, TileDB, UsageError, export, load, write
 from fdsl_gen.store import png
 from fdsl_gen.store.labelling import class_folders
 from tests.support import everything, flip_byte, quickdraw_folder
@@ -25,6 +27,19 @@ from tests.support import everything, flip_byte, quickdraw_folder
 def test_pillow_reads_our_pngs(channels, row_filter):
     image = np.random.default_rng(0).integers(0, 256, (9, 13, channels), np.uint8)
     assert np.array_equal(Image.open(io.BytesIO(png.encode(image, row_filter))), image.squeeze())
+
+
+def test_a_png_has_the_same_bytes_on_every_thread():
+    """ISA-L's output can depend on the address of the stack: plainly called, it differs on one thread in fifty."""
+    images, threads = TileDB(categories=6, instances=10, size=128).read(np.arange(60))[:, :2], 300
+    all_alive = threading.Barrier(threads)
+
+    def files(_):
+        all_alive.wait()
+        return tuple(map(png.encode, images))
+
+    with ThreadPoolExecutor(threads) as pool:
+        assert len(set(pool.map(files, range(threads)))) == 1
 
 
 def test_imagefolder_gives_our_pixels_and_labels(built):
