@@ -1,4 +1,4 @@
-"""Reads many stroke files. SVG is parsed in Python, which holds the GIL, so it goes to other processes."""
+"""Reads many stroke files. An SVG document is walked in Python, which holds the GIL, so it goes to other processes."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor

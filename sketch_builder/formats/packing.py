@@ -36,6 +36,15 @@ def from_offsets(rows: np.ndarray, counts: np.ndarray) -> Drawings:
     return _finished(data, borders, done, np.zeros(len(counts), "<u8"), np.ones(len(counts), bool), frozenset())
 
 
+def from_points(points: np.ndarray, lengths: list[int], simplified: bool) -> Drawings:
+    """One drawing from the complex points of all its strokes, of which stroke i has `lengths[i]`."""
+    if not np.abs(points.view(float)).max() < _LARGEST:
+        raise BadDrawing(0)
+    data, axes = np.empty(HEADER + 2 * (len(points) + len(lengths)), np.uint8), np.stack([points.real, points.imag])
+    end = _pack(axes, np.cumsum([0, *lengths]), len(lengths), simplified, np.empty(len(points), bool), data, 0)
+    return _finished(data, np.array([0, end]), int(end > 0), np.zeros(1, "<u8"), np.ones(1, bool), frozenset())
+
+
 def _finished(
     data: np.ndarray, borders: np.ndarray, done: int, keys: np.ndarray, recognized: np.ndarray, words: frozenset[str]
 ) -> Drawings:
@@ -54,12 +63,7 @@ def _pack_json(text: np.ndarray, ends: np.ndarray, room: int, data: np.ndarray, 
         strokes, simplified = _parse(text, ends[i - 1] + 1 if i else 0, ends[i], points, breaks)
         if strokes < 0:
             return i
-        kept[: breaks[strokes]] = simplified
-        if not simplified:
-            _frame(points, breaks[strokes])
-            for s in range(strokes):
-                _thin(points, breaks[s], breaks[s + 1] - 1, kept)
-        borders[i + 1] = _write(points, breaks, strokes, kept, data, borders[i])
+        borders[i + 1] = _pack(points, breaks, strokes, simplified, kept, data, borders[i])
         if borders[i + 1] < 0:
             return i
     return len(ends)
@@ -85,6 +89,19 @@ def _pack_offsets(rows: np.ndarray, counts: np.ndarray, room: int, data: np.ndar
         if borders[i + 1] < 0:
             return i
     return len(counts)
+
+
+@inner
+def _pack(
+    points: np.ndarray, breaks: np.ndarray, strokes: int, simplified: bool, kept: np.ndarray, data: np.ndarray, at: int
+) -> int:
+    """Frame and thin a raw drawing, and `_write` it."""
+    kept[: breaks[strokes]] = simplified
+    if not simplified:
+        _frame(points, breaks[strokes])
+        for s in range(strokes):
+            _thin(points, breaks[s], breaks[s + 1] - 1, kept)
+    return _write(points, breaks, strokes, kept, data, at)
 
 
 @inner

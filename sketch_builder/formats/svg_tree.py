@@ -4,13 +4,16 @@ svgelements alone would expand `use` without bound, draw symbols and masks where
 viewport change the lengths that follow it. Nothing outside the document is ever opened.
 """
 
+import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, fromstring
 
 from svgelements import Length, Viewbox
 
 MOST_BYTES, MOST_ELEMENTS, MOST_DEPTH = 16 << 20, 100_000, 100  # with every `use` expanded
+OUTLINES, SEPARATOR = "outlines", "|"  # the attribute that holds the data of a run of paths, and what parts them
 _MOST_CLOSES = 100  # of one subpath; svgelements searches the whole subpath for each
 _SHAPES = ("path", "line", "polyline", "polygon", "rect", "circle", "ellipse")
 _GROUPS = ("g", "a", "switch", "svg", "use")
@@ -35,7 +38,7 @@ def reduced(content: bytes) -> tuple[Element, Box | None]:
     page = _page(root)
     result = Element("svg")
     result.extend(root.iter("style"))  # first, as they apply to the whole document
-    expansion = _Expansion({node.get("id"): node for node in root.iter()})
+    expansion = _Expansion({node.get("id"): node for node in root.iter()}, styled=len(result) > 0)
     result.append(expansion.copy(root, (1000, 1000), 0, page[2:] if page else (1000, 1000)))
     return result, page
 
@@ -54,6 +57,7 @@ def _page(root: Element) -> Box | None:
 @dataclass
 class _Expansion:
     by_id: dict[str | None, Element]
+    styled: bool  # whether a style sheet may tell elements apart by id
     elements: int = 0
     characters: int = 0
 
@@ -61,6 +65,8 @@ class _Expansion:
         """`size` overrides that of an `svg` or a `symbol`."""
         self._count(node, depth)
         attributes = {name: value for name, value in node.items() if not name.startswith("{")}
+        if not self.styled:
+            attributes.pop("id", None)
         if node.tag in _SHAPES:
             return _shape(node.tag, attributes, viewport)
         group = Element("g", {name: value for name, value in attributes.items() if name not in _PLACING})
@@ -73,10 +79,10 @@ class _Expansion:
                 viewport = box[2], box[3]
         group.set("transform", f"{node.get('transform', '')} {placing}")
         if node.tag == "use":
-            group.extend(self._used(node, viewport, depth))
+            children = self._used(node, viewport, depth)
         else:
-            drawn = [child for child in node if child.tag in _SHAPES + _GROUPS]
-            group.extend([self.copy(child, viewport, depth + 1) for child in drawn])
+            children = [self.copy(child, viewport, depth + 1) for child in node if child.tag in _SHAPES + _GROUPS]
+        group.extend(_in_runs(children))
         return group
 
     def _used(self, use: Element, viewport: Size, depth: int) -> list[Element]:
@@ -94,6 +100,15 @@ class _Expansion:
             raise Refused(f"nests more than {MOST_DEPTH} deep, or uses an element inside itself: ungroup it")
         if self.elements > MOST_ELEMENTS or self.characters > MOST_BYTES:
             raise Refused(f"expands to over {MOST_ELEMENTS:,} elements or {MOST_BYTES >> 20} MiB: simplify it")
+
+
+def _in_runs(siblings: list[Element]) -> Iterator[Element]:
+    """Paths that follow each other and differ only in their data become one, so that their style is worked out once."""
+    for (tag, look), run in itertools.groupby(siblings, lambda node: (node.tag, node.attrib | {"d": ""})):
+        if tag == "path":
+            yield Element(tag, look | {OUTLINES: SEPARATOR.join(path.attrib["d"] for path in run)})
+        else:
+            yield from run
 
 
 def _shape(tag: str, attributes: dict[str, str], viewport: Size) -> Element:

@@ -2,18 +2,23 @@
 
 import gzip
 import random
+import re
 
 import numpy as np
 import pytest
+import svgelements
 from shapely import MultiLineString, hausdorff_distance
 
 from fdsl_gen import Error
 from sketch_builder import read, to_svg
+from sketch_builder.formats.svg_outlines import outlines
+from sketch_builder.formats.svg_tree import OUTLINES
 from tests.sketch_builder.test_formats import DRAWINGS, lists, saved
 
 FRAME = '<path d="M0 0H100V100"/>'  # fixes the framing, so that places can be compared
 TURN, STEPS = np.exp(2j * np.pi * np.linspace(0, 1, 201)), np.linspace(0, 1, 101)
 BOX = [20 + 20j, 60 + 20j, 60 + 50j, 20 + 50j, 20 + 20j]
+ARGUMENTS = dict(zip("mlhvcsqtaz", (2, 2, 1, 1, 6, 4, 4, 2, 7, 0), strict=True))
 
 
 def document(body, root='viewBox="0 0 100 100"'):
@@ -87,6 +92,8 @@ def test_files_as_people_save_them_give_the_same_strokes():
         "packed.svgz": gzip.compress(clean.encode()),
         "bare.svg": f"<svg>{body}</svg>",
         "print.svg": document(body, 'x="3px" width="210mm" height="297mm" viewBox="-5,-5,20,20"'),
+        "commas.svg": document('<path d="M,1,1,L,9,3,5,7,"/>'),
+        "points.svg": document('<path d="M1. 1.L+9. 3. 50.e-1 7."/>'),
         "white.svg": clean.replace("black", "white"),
     }
     assert all(strokes(content, name) == [[[0, 255, 128], [0, 64, 191]]] for name, content in forms.items())
@@ -135,3 +142,35 @@ def test_damaged_files_are_read_or_refused_cleanly():
         except Error:
             outcomes.add(None)
     assert outcomes == {True, None}
+
+
+def random_path(chance, commands):
+    def number():
+        return chance.choice(["{:.2f}", "{:.0f}.0", "{:.3e}", "{:.0f}"]).format(chance.uniform(-50, 50))
+
+    def command(letter):
+        numbers = [number() for _ in range(ARGUMENTS[letter] * chance.choice([1, 1, 2]))]
+        if letter == "a":
+            numbers[3::7], numbers[4::7] = (chance.choices("01", k=len(numbers) // 7) for _ in "12")
+        text = chance.choice([" ", ",", " , ", "\n"]).join(numbers)
+        return chance.choice([letter, letter.upper()]) + (text.replace(" -", "-") if "," not in text else text)
+
+    return chance.choice(["", " "]).join(map(command, "m" + "".join(chance.choices(commands, k=5))))
+
+
+@pytest.mark.parametrize("commands", ["mlhvcs", "lqt", "cqstz", "".join(ARGUMENTS)])
+def test_paths_follow_the_curves_that_svgelements_gives(commands):
+    chance = random.Random(0)
+    for _ in range(40):
+        path = svgelements.Path(data := random_path(chance, commands))
+        curves = [s.npoint(STEPS) for s in path if not isinstance(s, svgelements.Move) and s.length(1e-3, 2) > 0]
+        (found,) = outlines(svgelements.Path({OUTLINES: re.sub(r"\.0(?!\d)", ".", data)}))
+        lines = MultiLineString([np.c_[line.real, line.imag] for line in found if len(line) > 1])
+        assert not curves or hausdorff_distance(lines, MultiLineString(curves)) < np.ptp(lines.bounds) / 100, data
+
+
+def test_neighbouring_paths_keep_their_own_styles():
+    paths = '<path id="a" d="M0 0H100V100"/><path id="b" d="M9 9L50 50"/><path id="c" d="M0 100H100"/>'
+    assert len(strokes(document(paths))) == 3
+    assert len(strokes(document(paths + "<style>#b { display: none }</style>"))) == 2
+    assert len(strokes(document(paths.replace('id="b"', 'stroke="none"')))) == 2
