@@ -8,6 +8,8 @@ import pytest
 import fdsl_gen
 from fdsl_gen.store import manifest
 
+# The tests run side by side, where torch's threads would spin waiting for each other.
+os.environ["OMP_NUM_THREADS"] = "1"
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
 
