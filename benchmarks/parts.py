@@ -124,6 +124,7 @@ class Loss(Term):
     place = 100
     reads_labels: ClassVar[bool] = False
     trains_classifier: ClassVar[bool] = True
+    tracks_statistics: ClassVar[bool] = False  # whether its own pass, of the tested domain, sets batch norm's
     passes: ClassVar[int] = 0  # through the network, beyond the shared ones: memory is set aside for them
 
     def loss(self, outputs: Outputs, batch: Batch, progress: float) -> Tensor:

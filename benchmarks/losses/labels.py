@@ -37,6 +37,7 @@ class Examples(Loss, name="examples"):
     """
 
     passes = 1
+    tracks_statistics = True
 
     batch: int = option(32, "Examples in an update, drawn with replacement.", 2)
     strength: float = option(0.7, "Of their distortion.", 0)

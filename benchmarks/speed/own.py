@@ -38,10 +38,7 @@ def _formula(bench: Bench, categories: int, instances: int) -> Iterator[Row]:
     name = f"a user's formula, {len(data):,} images"
     ours, theirs = _epochs(bench, len(data), fdsl_gen.Batches(data, BATCH), loader(_ByHand(data.by_hand, len(data))))
     yield Row(f"{name}, `Batches`", ours, "the same `draw` in a `DataLoader`", theirs)
-    command, script = (
-        build(f"{rings.__file__}:Rings", categories, instances),
-        ("rings", "OUT", "", categories, instances),
-    )
+    command, script = build(f"{rings.__file__}:Rings", categories, instances), ("rings", "OUT", categories, instances)
     yield against_script(bench, f"{name}, `fdsl-gen`", command, "the same `draw` into h5py, gzip 1", script, 2)
 
 

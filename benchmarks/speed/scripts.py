@@ -89,7 +89,7 @@ def _into_pngs(out: Path, part: int, family: str, categories: str, instances: st
         image.save(folder / f"{i}.png", compress_level=1)
 
 
-def _rings_into_h5py(out: Path, part: int, _: str, categories: str, instances: str) -> None:
+def _rings_into_h5py(out: Path, part: int, categories: str, instances: str) -> None:
     data = Rings(categories=int(categories), instances=int(instances))
     rows = _rows_of(data, part).tolist()
     blocks = (np.stack([data.by_hand(row)[0] for row in rows[at : at + 64]]) for at in range(0, len(rows), 64))
@@ -105,7 +105,7 @@ def with_resvg(path: Path) -> np.ndarray:
     return np.asarray(Image.open(io.BytesIO(png)))[..., 3:]
 
 
-def _svg_class(out: Path, number: int, source: str, _: str) -> None:
+def _svg_class(out: Path, number: int, source: str) -> None:
     images = np.stack([with_resvg(path) for path in Path(source, str(number)).iterdir()])
     _h5_file(out / f"{number}.h5", len(images), (32, 32, 1), iter([images]), 1, min(16, len(images)))
 
@@ -132,7 +132,8 @@ def main(name: str, out: str, *arguments: str) -> None:
         "svg": _svg_class,
         "sketches": _sketch_class,
     }
-    count = sum(map(len, TABLE_1.values())) if name == "sketches" else min(PARTS, int(arguments[1]))
+    classes = {"sketches": sum(map(len, TABLE_1.values())), "svg": PARTS}
+    count = classes.get(name) or min(PARTS, int(arguments[-2]))  # a formula's arguments end in categories and instances
     Path(out).mkdir()
     with multiprocessing.get_context("fork").Pool(PROCESSES) as pool:
         pool.starmap(scripts[name], [(Path(out), number, *arguments) for number in range(count)], 1)

@@ -45,6 +45,6 @@ def rows(bench: Bench) -> Iterator[Row]:
     for count in (2 * PARTS,) if bench.brief else (300, 3000):
         files(source := bench.folder / f"source-{count}", count)
         build = ("sketch_builder", "--source", source, "--workers", 2, "--out", "OUT")
-        built, peer = race_commands(bench, build, (SCRIPTS, "svg", "OUT", source, PARTS))
+        built, peer = race_commands(bench, build, (SCRIPTS, "svg", "OUT", source))
         note = f"{built.megabytes:.0f} MB of memory"
         yield Row(f"`sketch-build`, {count:,} SVG files", built.seconds, "resvg into h5py", peer.seconds, note=note)

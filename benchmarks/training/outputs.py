@@ -21,7 +21,7 @@ class Outputs:
     network: Network
     batch: Batch
     generator: torch.Generator
-    has_examples: bool = False
+    left_to_a_loss: bool = False  # whether a loss tracks the statistics in a pass of its own
     tracked: bool = False  # whether a pass has updated batch norm's statistics
 
     @property
@@ -38,7 +38,7 @@ class Outputs:
 
     @cached_property
     def _together(self) -> list[Output]:
-        images, track = self.batch["image"], "unlabelled" not in self.batch and not self.has_examples
+        images, track = self.batch["image"], "unlabelled" not in self.batch and not self.left_to_a_loss
         if "beside" not in self.batch:
             return [self.run(images, track)]
         both = self.run(torch.cat([images, self.batch["beside"]]), track)

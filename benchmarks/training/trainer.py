@@ -130,7 +130,8 @@ class Trainer:
 
     def _outputs(self, read: Batch, number: int, progress: float, piece: int) -> Outputs:
         batch = self.transformed(read, number, progress, piece)
-        return Outputs(self.network, batch, self.machine.generator, "examples" in self.losses)
+        by_a_loss = any(loss.tracks_statistics for loss in self.losses.values())
+        return Outputs(self.network, batch, self.machine.generator, by_a_loss)
 
     def transformed(self, read: Batch, number: int, progress: float, piece: int = 0) -> Batch:
         """One piece of the batch as it was read, after the transforms."""
