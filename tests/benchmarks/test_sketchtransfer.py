@@ -177,6 +177,13 @@ def test_labelled_per_class_adds_a_loss_and_a_row_beside_the_last(bench, folders
     )
 
 
+@pytest.mark.parametrize("unlabelled", [(), ("--unlabelled-per-class", 0)])
+def test_edge_match_learns_from_labelled_sketches_only_in_its_second_stage(bench, folders, no_report, unlabelled):
+    data = ("--photos", "photos", "--sketches", "drawn", "--labelled-per-class", 3, *unlabelled)
+    bench("run", "sketchtransfer", "--rows", "edge-match", *data, *SETS, "--out", "out")
+    assert ["examples" in stage["losses"][0][1] for stage in results()["edge-match"]["runs"][0]] == [False, True]
+
+
 def test_unlabelled_images_have_one_order_whatever_theirs_was():
     images = np.random.default_rng(0).integers(0, 256, (9, 4, 4, 1), np.uint8)
     a, b = (splits.Unlabelled(Arrays("", rows, range(9), list("abcdefghi"))) for rows in (images, images[::-1]))
