@@ -17,7 +17,7 @@ import functools
 import importlib
 import pkgutil
 from dataclasses import dataclass, field
-from typing import ClassVar, TypeVar, dataclass_transform
+from typing import ClassVar, dataclass_transform
 
 import numpy as np
 import torch
@@ -153,9 +153,6 @@ class Evaluator(Part):
         raise NotImplementedError
 
 
-P = TypeVar("P", bound=Part)
-
-
 @functools.cache
 def _import_parts() -> None:
     for folder in _FOLDERS:
@@ -164,14 +161,14 @@ def _import_parts() -> None:
             importlib.import_module(f"{package.__name__}.{module.name}")
 
 
-def registry(kind: type[P]) -> dict[str, type[P]]:
+def registry[P: Part](kind: type[P]) -> dict[str, type[P]]:
     """The parts of one kind by name, in the order in which they run."""
     _import_parts()
     found = [(name, part) for name, part in _REGISTRY.items() if issubclass(part, kind)]
     return dict(sorted(found, key=lambda pair: (getattr(pair[1], "place", 0), pair[1].__module__, pair[0])))
 
 
-def create(kind: type[P], tables: dict[str, Table]) -> dict[str, P]:
+def create[P: Part](kind: type[P], tables: dict[str, Table]) -> dict[str, P]:
     """The named parts, with their settings checked."""
     known, word = registry(kind), kind.__name__.lower()
     if unknown := tables.keys() - known.keys():

@@ -2,13 +2,12 @@
 
 import difflib
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any
 
 from fdsl_gen import UsageError
 from fdsl_gen.options import options_of
 
 Table = dict[str, Any]
-T = TypeVar("T")
 
 
 def require_known(name: str, known: Collection[str], kind: str) -> None:
@@ -21,7 +20,7 @@ def names_of(kind: type) -> list[str]:
     return [spec.name for spec in options_of(kind)]
 
 
-def made(kind: type[T], table: Table) -> T:
+def made[T](kind: type[T], table: Table) -> T:
     """An instance with these settings, each one checked."""
     for name in table:
         require_known(name, names_of(kind), "setting")

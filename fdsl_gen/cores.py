@@ -5,12 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 from fdsl_gen.options import Option
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 WORKERS = Option("workers", int, None, "Cores to use.  [default: all that this process may use]", 1, 1024)
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -46,7 +42,7 @@ def _read(path: Path) -> str:
         return ""
 
 
-def thread_map(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
+def thread_map[T, R](function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
     """Results in order. After a failure or Ctrl-C, items that haven't started never do."""
     pool = ThreadPoolExecutor(worker_count(workers))
     try:

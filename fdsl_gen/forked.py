@@ -8,9 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any, TypeVar
-
-R = TypeVar("R")
+from typing import Any
 
 _inherited: Any = None  # in a worker, its job
 
@@ -30,7 +28,7 @@ def forked_pool(job: object, workers: int) -> Executor:
     return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (job,))
 
 
-def with_job(task: Callable[..., R], *arguments: Any) -> R:
+def with_job[R](task: Callable[..., R], *arguments: Any) -> R:
     return task(_inherited, *arguments)
 
 

@@ -25,7 +25,7 @@ class Spool:
 
     def __init__(self, content: bytes = b"") -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.raw.close)  # with no flush, which on a full disk would fail once more
         self.append(np.frombuffer(content, np.uint8))
 
     def append(self, array: np.ndarray) -> int:

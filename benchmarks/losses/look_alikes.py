@@ -28,12 +28,13 @@ def neighbours(described: Tensor, count: int) -> Tensor:
     total, by_view = len(described), described.transpose(0, 1).flatten(0, 1)
     points = whitener(by_view, _COMPONENTS, 0.25)(by_view)
 
-    def nearest(rows: Tensor) -> Tensor:
+    def nearest(start: int) -> Tensor:
+        rows = points[start : min(start + _ROWS, total)]
         cosines = (rows @ points.T).view(len(rows), -1, total).amax(1)
-        return cosines.topk(min(count + 1, total)).indices
+        cosines.diagonal(start).fill_(-2)  # a copy may tie with the sketch itself
+        return cosines.topk(max(min(count, total - 1), 1)).indices
 
-    found = torch.cat([nearest(rows) for rows in points[:total].split(_ROWS)])
-    return found[:, 1:] if total > 1 else found
+    return torch.cat([nearest(start) for start in range(0, total, _ROWS)])
 
 
 def _stretched(grey: Tensor) -> Tensor:

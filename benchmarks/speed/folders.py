@@ -20,7 +20,7 @@ from torchvision.transforms.v2 import functional
 from benchmarks.data import cache
 from benchmarks.data.files import image_folder
 from benchmarks.speed.formulas import drain
-from benchmarks.speed.timing import Bench, Row
+from benchmarks.speed.timing import LASTING_FORKS, Bench, Row
 from fdsl_gen import Batches, Dataset
 from fdsl_gen.cores import worker_count
 
@@ -55,9 +55,7 @@ def _reduced(path: str) -> torch.Tensor:
 
 
 def _epoch(folder: Path, load: Callable[[str], torch.Tensor], batch: int) -> Callable[[], None]:
-    loader = DataLoader(
-        ImageFolder(folder, loader=load), batch, True, num_workers=worker_count(), persistent_workers=True
-    )
+    loader = DataLoader(ImageFolder(folder, loader=load), batch, True, num_workers=worker_count(), **LASTING_FORKS)
     return functools.partial(drain, loader)
 
 

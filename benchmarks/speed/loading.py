@@ -14,7 +14,7 @@ from torchvision import datasets, io
 import fdsl_gen
 from benchmarks.speed.formulas import drain
 from benchmarks.speed.store import pillow_folder, stored_tiles
-from benchmarks.speed.timing import Bench, Row
+from benchmarks.speed.timing import LASTING_FORKS, Bench, Row
 from fdsl_gen.cores import worker_count
 
 BATCH = 64
@@ -44,7 +44,7 @@ def _decode(sample: dict[str, Any]) -> tuple[torch.Tensor, int]:
 
 
 def loader(data: Any, shuffle: bool = True) -> Any:
-    return loaders.DataLoader(data, BATCH, shuffle, num_workers=worker_count(), persistent_workers=True)
+    return loaders.DataLoader(data, BATCH, shuffle, num_workers=worker_count(), **LASTING_FORKS)
 
 
 def rows(bench: Bench) -> Iterator[Row]:

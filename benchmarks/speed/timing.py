@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fdsl_gen import Error
 
 NEAR_LIMIT = 2 / 3
+LASTING_FORKS: dict[str, Any] = {"multiprocessing_context": "fork", "persistent_workers": True}  # a DataLoader's best
 
 # A child's peak memory starts from that of the process that forks it, so a small one stands in between.
 _LAUNCHER = """

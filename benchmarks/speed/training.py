@@ -18,7 +18,7 @@ import fdsl_gen
 from benchmarks.commands.shared import suite_of
 from benchmarks.parts import Batch, terms_of
 from benchmarks.settings import changed
-from benchmarks.speed.timing import Bench, Row
+from benchmarks.speed.timing import LASTING_FORKS, Bench, Row
 from benchmarks.stage import Stage
 from benchmarks.training.feed import Feed
 from benchmarks.training.machine import Machine
@@ -46,7 +46,7 @@ def _endless(loader: DataLoader[Any]) -> Iterator[Any]:
 def _loader(data: Any, batch: int, steps: int, machine: Machine, **options: Any) -> Iterator[Any]:
     """A pass is one round of a race, or else its workers would go on during our turn."""
     options["sampler"] = RandomSampler(data, num_samples=steps * batch)
-    options |= {"pin_memory": machine.cuda, "drop_last": True, "persistent_workers": True}
+    options |= {"pin_memory": machine.cuda, "drop_last": True} | LASTING_FORKS
     return _endless(DataLoader(data, batch, num_workers=machine.readers, **options))
 
 

@@ -46,7 +46,7 @@ def _probes(bench: Bench) -> Iterator[Row]:
         features = np.maximum(hidden @ random.normal(size=(32, width)), 0).astype(np.float32)
         features = (features - features.mean(0)) / features.std(0)
         points, start = torch.from_numpy(np.c_[features, np.ones(count, np.float32)]), torch.zeros(width + 1, classes)
-        peer = LogisticRegression(C=1 / (_PENALTY * count), max_iter=300)
+        peer = LogisticRegression(alpha=_PENALTY * count, max_iter=300)
         runners = lambda: fit(points, torch.from_numpy(labels), _PENALTY, start), lambda: peer.fit(features, labels)
         ours, theirs = bench.race(1, *runners, rounds=2)
         yield Row(f"a probe on {count:,} x {width} features, {classes} classes", ours, "scikit-learn", theirs)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -23,8 +23,6 @@ REVISION = 2  # raised whenever the same settings would train differently, as wh
 # The data's recipes and the weights' checksum stand for the first of these; the last don't change the weights.
 _NOT_IN_KEYS = {"data", "formula", "shares", "stored", "per_class", "keep_aspect", "restyle", "weights", "seed"}
 _NOT_IN_KEYS |= {"unlabelled", "unlabelled_per_class", "labelled_per_class", "test", "evaluators", "evaluations"}
-
-T = TypeVar("T")
 
 
 def stage_key(stage: Stage, data: Data, seed: int, start: object) -> str:
@@ -78,7 +76,7 @@ class Shelf:
                 leftover.unlink(missing_ok=True)
         self.machine.wait()
 
-    def remembered(self, kind: type[T], deciding: Any, work: Callable[[], T]) -> T:
+    def remembered[T](self, kind: type[T], deciding: Any, work: Callable[[], T]) -> T:
         """A measurement: from its file if there is one, or else from `work`, in which every process takes part."""
         path, found = self.out / "stages" / "measured" / f"{fingerprint([REVISION, deciding])}", None
         with suppress(OSError, msgspec.DecodeError, ValueError):

@@ -4,6 +4,7 @@ import argparse
 import io
 import json
 import re
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import torch
 import xxhash
 from torch import Tensor
 
+from benchmarks.weights import unzipped
 from benchmarks.weights.description import Description
 from fdsl_gen import Error
 from fdsl_gen.progress import say
@@ -62,6 +64,8 @@ def read(path: Path) -> tuple[State, Description]:
     path = located(path)
     try:
         if path.suffix.lower() != ".safetensors":
+            if not zipfile.is_zipfile(path):
+                return _published(unzipped.load(path))
             with torch.serialization.safe_globals([argparse.Namespace]):  # plain settings, which scripts save too
                 return _published(torch.load(path, "cpu", weights_only=True))
         with safetensors.safe_open(path, "pt") as file:

@@ -8,19 +8,17 @@ import threading
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any, cast
 
 _creating = threading.Lock()
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile with Numba on first use: cached on disk, without the GIL, and without fast-math."""
     return cast(F, _Kernel(function))
 
 
-def inner(function: F) -> F:
+def inner[F: Callable[..., Any]](function: F) -> F:
     """A kernel for hot loops: it allocates nothing, so it skips reference counts and is inlined into its callers."""
     return cast(F, _Kernel(function, _nrt=False, forceinline=True))
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 from fdsl_gen.errors import Error
 from fdsl_gen.forked import forked_pool, with_job
@@ -20,12 +20,7 @@ class Work:
     core: AbstractContextManager[Any] = nullcontext()  # held while computing, and not while waiting for the disk
 
 
-J = TypeVar("J", bound=Work)
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def run_locally(
+def run_locally[J: Work, T, R](
     task: Callable[[J, T], R], job: J, items: list[T], advance: Callable[[int], None], workers: int, threads: bool
 ) -> list[R]:
     """`task(job, item)` for each item, in order."""

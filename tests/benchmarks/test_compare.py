@@ -72,7 +72,7 @@ def test_the_probe_is_scikit_learns_logistic_regression(digits, penalty):
     train, test = digits
     scaler = StandardScaler().fit(features(train))
     dead = scaler.var_ == 0
-    peer = LogisticRegression(C=1 / (penalty * len(train)), tol=1e-7, max_iter=2000).fit(
+    peer = LogisticRegression(alpha=penalty * len(train), tol=1e-7, max_iter=2000).fit(
         scaler.transform(features(train)), train.targets
     )
     right = peer.predict(scaler.transform(features(test)) * ~dead) == test.targets

@@ -20,7 +20,9 @@ import fdsl_gen
 import sketch_builder
 from benchmarks.stage import Stage
 from benchmarks.training.network import Network
+from benchmarks.weights import files
 from benchmarks.weights.transplant import rescale
+from fdsl_gen import Error
 from tests.benchmarks.conftest import SMALL, rows_of, write_images
 from tests.support import ROOT, scribbles
 
@@ -81,6 +83,25 @@ def test_published_checkpoints_load_and_others_are_errors(bench, target):
         (["trap.pth"], "mkdir"),
     ):
         assert cause in finetune(*arguments)[2]
+    assert not Path("sprung").exists()
+
+
+def test_a_checkpoint_from_before_torch_zipped_them_gives_its_tensors_and_runs_no_code():
+    shared = torch.arange(24.0).view(4, 6)
+    state = {"turned": shared.T, "part": shared[1:, 2:5], "count": torch.tensor(7), "none": torch.ones(0)}
+    state |= {"half": torch.nn.Parameter(shared.half()), "brain": shared.bfloat16(), "flags": shared > 9}
+    torch.save({"model": state, "args": argparse.Namespace(model="m")}, "a.pth", _use_new_zipfile_serialization=False)
+    found, description = files.read(Path("a.pth"))
+    assert description.model == "m"
+    torch.testing.assert_close(found, state, rtol=0, atol=0)
+    whole = Path("a.pth").read_bytes()
+    for length in range(0, len(whole), 7):
+        Path("cut.pth").write_bytes(whole[:length])
+        with pytest.raises(Error, match=r"cut\.pth"):
+            files.read(Path("cut.pth"))
+    torch.save({"model": state, "args": Trap()}, "trap.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(Error, match="mkdir"):
+        files.read(Path("trap.pth"))
     assert not Path("sprung").exists()
 
 

@@ -15,7 +15,7 @@ from tests.support import everything, flip_byte
 
 
 @pytest.mark.parametrize("built", [80], indirect=True)
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_a_dataloader_gives_the_same_rows_after_the_parent_has_read(built, method):
     formula, folder = built
     both = torch.utils.data.ConcatDataset([formula, load(folder)])
