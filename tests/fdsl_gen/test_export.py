@@ -31,7 +31,7 @@ def test_pillow_reads_our_pngs(channels, row_filter):
 
 def test_a_png_has_the_same_bytes_on_every_thread():
     """ISA-L's output can depend on the address of the stack: plainly called, it differs on one thread in fifty."""
-    images, threads = TileDB(categories=6, instances=10, size=128).read(np.arange(60))[:, :2], 150
+    images, threads = TileDB(categories=6, instances=10, size=128).read(np.arange(60))[:, :2], 300
     all_alive = threading.Barrier(threads)
 
     def files(_):
